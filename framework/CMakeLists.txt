@@ -1,0 +1,88 @@
+find_package(Boost 1.74 CONFIG QUIET)
+if(NOT TARGET Boost::headers)
+  # Boost.DLL is header-only, and packages of just the headers have no config.
+  find_path(BOOST_HEADERS boost/dll.hpp REQUIRED)
+  add_library(Boost::headers INTERFACE IMPORTED)
+  target_include_directories(Boost::headers INTERFACE ${BOOST_HEADERS})
+endif()
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(OpenMP)
+find_package(dnnl 3 CONFIG QUIET)
+
+# Tensors and the standard library, precompiled once for the framework and the
+# shipped plugins. A file that uses it starts in a third of the time.
+file(CONFIGURE OUTPUT light_headers.cpp CONTENT "")
+add_library(levin_light_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/light_headers.cpp)
+target_link_libraries(levin_light_headers PRIVATE torch)
+target_precompile_headers(levin_light_headers PRIVATE
+  <ATen/ops/empty.h> <algorithm> <filesystem> <functional> <map> <set> <span>)
+set_target_properties(levin_light_headers PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS levin/*.cpp)
+if(dnnl_FOUND)
+  list(FILTER sources EXCLUDE REGEX "/no_onednn_matmul.cpp$")
+else()
+  message(STATUS "Levin: oneDNN was not found, so matrix products use LibTorch's kernels")
+  list(FILTER sources EXCLUDE REGEX "/onednn_matmul.cpp$")
+endif()
+
+add_library(levin SHARED ${sources})
+add_library(levin::levin ALIAS levin)
+target_compile_features(levin PUBLIC cxx_std_20)
+target_compile_definitions(levin PRIVATE BOOST_DLL_USE_STD_FS)
+target_include_directories(levin PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
+  $<INSTALL_INTERFACE:include>)
+target_link_libraries(levin
+  PUBLIC torch
+  PRIVATE Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
+          Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:DNNL::dnnl>)
+target_precompile_headers(levin REUSE_FROM levin_light_headers)
+target_link_options(levin PRIVATE LINKER:--no-undefined)
+set_target_properties(levin PROPERTIES
+  SOVERSION 1 # the major number of the plugin interface
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# Only one file starts an OpenMP region, and the flag would not suit the
+# precompiled header.
+if(OpenMP_CXX_FOUND)
+  set_source_files_properties(levin/runtime/denormals.cpp PROPERTIES
+    COMPILE_FLAGS "${OpenMP_CXX_FLAGS}" SKIP_PRECOMPILE_HEADERS ON)
+  target_link_libraries(levin PRIVATE ${OpenMP_CXX_LIBRARIES})
+endif()
+
+# Every translation unit instantiates LibTorch's templates again, so each folder
+# is compiled as one. That makes a first build three times as fast.
+if(LEVIN_JOIN_SOURCES AND NOT CMAKE_UNITY_BUILD)
+  set_target_properties(levin PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+
+  # These few need the whole of ATen.
+  set_source_files_properties(
+    levin/core/nn.cpp levin/optim/torch_optimizer.cpp levin/runtime/precision.cpp
+    PROPERTIES UNITY_GROUP aten)
+endif()
+
+add_dependencies(levin_installed levin)
+add_subdirectory(tool)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(levinConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+
+install(TARGETS levin EXPORT levinTargets LIBRARY DESTINATION lib)
+install(DIRECTORY levin DESTINATION include FILES_MATCHING PATTERN "*.h")
+install(EXPORT levinTargets NAMESPACE levin:: DESTINATION lib/cmake/levin)
+install(FILES
+  cmake/levinConfig.cmake
+  cmake/levin_add_plugin.cmake
+  ${CMAKE_CURRENT_BINARY_DIR}/levinConfigVersion.cmake
+  DESTINATION lib/cmake/levin)

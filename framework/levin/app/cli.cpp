@@ -1,0 +1,180 @@
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <levin/app/assembly.h>
+#include <levin/app/cli.h>
+#include <levin/app/trainer.h>
+#include <levin/callbacks/table.h>
+#include <levin/core/safetensors.h>
+#include <levin/core/text.h>
+
+namespace levin::detail {
+namespace {
+
+constexpr int kUsageError = 2;
+
+struct Arguments {
+  Names commands;
+  Names config_files;
+  std::vector<std::pair<std::string, std::string>> overrides;
+  std::string output;
+  bool prints_config = false;
+};
+
+/// Takes out --a.b=value and --a.b value, which no parser can know in advance.
+/// Returns the rest in reverse, as CLI11 wants it.
+Names take_overrides(std::span<const char* const> words, Arguments& arguments) {
+  const Names own_flags = {"--config", "--print-config", "--output", "--help",
+                           "--"};
+  Names rest;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string word = words[i];
+    const std::string flag = word.substr(0, word.find('='));
+    if (!flag.starts_with("--") || std::ranges::count(own_flags, flag) > 0) {
+      rest.insert(rest.begin(), word);
+    } else if (flag.size() < word.size()) {
+      arguments.overrides.emplace_back(flag.substr(2),
+                                       word.substr(flag.size() + 1));
+    } else if (i + 1 < words.size() &&
+               !std::string_view(words[i + 1]).starts_with("--")) {
+      arguments.overrides.emplace_back(flag.substr(2), words[++i]);
+    } else {
+      throw CLI::ParseError(fmt::format("{0}: expected {0}=VALUE.{1}", flag,
+                                        did_you_mean(flag, own_flags)),
+                            kUsageError);
+    }
+  }
+  return rest;
+}
+
+void declare(CLI::App& app, Arguments& arguments) {
+  app.add_option("command", arguments.commands, "What to run, in this order")
+      ->required()
+      ->check(CLI::IsMember({"fit", "validate", "test", "predict"}));
+  app.add_option("--config", arguments.config_files,
+                 "A JSON config. Later ones win")
+      ->allow_extra_args(false);
+  app.add_flag("--print-config", arguments.prints_config,
+               "Print the merged config and stop");
+  app.add_option("--output", arguments.output,
+                 "A safetensors file for predict's result");
+  app.footer(
+      "Any value in the config can be set, as in --trainer.max_epochs=3.");
+}
+
+Options config_of(const Arguments& arguments) {
+  Options config;
+  for (const auto& file : arguments.config_files) {
+    const Options later = Options::load(file);
+    later.keys();  // fails unless it is an object
+    config = config.merged(later);
+  }
+  for (const auto& [path, value] : arguments.overrides) {
+    config = config.with(path, value);
+  }
+  return config;
+}
+
+void print(const Results& results) {
+  TableRows rows;
+  for (const auto& [name, value] : results) {
+    rows.push_back({name, fmt::format("{:.6g}", value)});
+  }
+  std::cout << format_table(rows, 2) << std::flush;
+}
+
+/// Without a file, each sample is a line of comma-separated numbers.
+void print(const at::Tensor& predictions, const std::string& file) {
+  if (!predictions.defined()) {
+    throw Error("predict_step gave no Step::output");
+  }
+  if (!file.empty()) {
+    TensorFile contents;
+    contents.tensors.set("output", predictions);
+    write_safetensors(file, contents);
+    return;
+  }
+  for (const auto& sample : predictions.to(at::kDouble).unbind()) {
+    const auto row = sample.contiguous();
+    std::cout << fmt::format(
+        "{:.9g}\n",
+        fmt::join(std::span(row.const_data_ptr<double>(), row.numel()), ","));
+  }
+}
+
+template <typename Make>
+auto construct_from(const Options& options, const Make& make) {
+  auto made = make(options);
+  options.keys();
+  options.reject_unknown_keys();
+  return made;
+}
+
+int run_commands(const Arguments& arguments, const Program& program) {
+  const Options config = config_of(arguments);
+  if (arguments.prints_config) {
+    std::cout << read_config(config, program.registry, Driver::kTrainer)
+                     .config.to_json()
+              << '\n';
+    return 0;
+  }
+
+  Trainer trainer(config, program.registry);
+  const auto data = construct_from(trainer.config()["data"], program.make_data);
+  const auto model =
+      construct_from(trainer.config()["model"], program.make_model);
+  const bool prints = trainer.group().rank() == 0;
+  if (arguments.commands.front() != "fit") {
+    trainer.restore(*model);
+  }
+
+  for (const auto& command : arguments.commands) {
+    if (command == "predict") {
+      if (const auto predictions = trainer.predict(*model, *data); prints) {
+        print(predictions, arguments.output);
+      }
+      continue;
+    }
+
+    const Results results = command == "fit" ? trainer.fit(*model, *data)
+                            : command == "test"
+                                ? trainer.test(*model, *data)
+                                : trainer.validate(*model, *data);
+    if (const int signal = trainer.stop_signal(); signal != 0) {
+      if (prints) {
+        notice(fmt::format("stopped by signal {}", signal));
+      }
+      return 128 + signal;
+    }
+    if (prints) {
+      print(results);
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+int run_cli(int argc, const char* const* argv, const Program& program) {
+  const std::span words(argv, static_cast<size_t>(argc));
+  CLI::App app(
+      "Trains and evaluates a model with Levin.",
+      words.empty() ? "" : fs::path(words.front()).filename().string());
+  Arguments arguments;
+  declare(app, arguments);
+
+  try {
+    app.parse(take_overrides(words.subspan(words.empty() ? 0 : 1), arguments));
+    return run_commands(arguments, program);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kUsageError;
+  } catch (...) {
+    notice("error: " + current_message());
+    return 1;
+  }
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,144 @@
+#include <c10/core/GradMode.h>
+
+#include <levin/callbacks/builtin.h>
+#include <levin/core/nn.h>
+#include <levin/core/tensors.h>
+
+namespace levin::detail {
+namespace {
+
+class Ema final : public Callback {
+ public:
+  static constexpr std::string_view name() { return "ema"; }
+  static constexpr std::string_view help() {
+    return "Keeps a moving average of the weights, evaluates with it, and "
+           "leaves "
+           "it in the model when the fit ends.";
+  }
+
+  static OptionTable option_table() {
+    return {{"decay", "number", "0.999",
+             "The share of the old average in the new."},
+            {"update_every_n_steps", "integer", "1", "In optimizer steps."},
+            {"update_starting_at_step", "integer", "0",
+             "Steps to leave out at the start."},
+            {"use_buffers", "boolean", "true",
+             "Whether to average floating-point buffers."}};
+  }
+
+  explicit Ema(const Options& options)
+      : decay_(options.get("decay", 0.999, Range::between(0, 1))),
+        period_(options.get<int64_t>("update_every_n_steps", 1,
+                                     Range::at_least(1))),
+        start_(options.get<int64_t>("update_starting_at_step", 0,
+                                    Range::at_least(0))),
+        uses_buffers_(options.get("use_buffers", true)) {}
+
+  void setup(Run& run) override {
+    weights_.clear();
+    for (const auto& item : without_repeats(
+             uses_buffers_ ? run.weights() : parameters_of(run.module()))) {
+      if (item->is_floating_point()) {
+        weights_.insert(item.key(), item.value());
+      }
+    }
+  }
+
+  void on_train_batch_end(Run& run, const Step& /*step*/,
+                          const Batch& /*batch*/) override {
+    catch_up(run);
+  }
+
+  // A stream's last, short window is stepped after its last batch has ended.
+  void on_train_epoch_end(Run& run) override { catch_up(run); }
+
+  void on_validation_start(Run& run) override {
+    catch_up(run);
+    swap();
+  }
+
+  void on_validation_end(Run& /*run*/) override { swap(); }
+  void on_test_start(Run& /*run*/) override { swap(); }
+  void on_test_end(Run& /*run*/) override { swap(); }
+  void on_predict_start(Run& /*run*/) override { swap(); }
+  void on_predict_end(Run& /*run*/) override { swap(); }
+
+  void on_exception(Run& /*run*/, const std::exception& /*error*/) override {
+    if (is_swapped_) {
+      swap();
+    }
+  }
+
+  void on_train_end(Run& /*run*/) override { swap(); }
+
+  void save(StateDict& state) const override {
+    state.set_integer("seen_step", seen_step_);
+    for (const auto& average : averages_) {
+      state.set("average/" + average.key(), average.value());
+    }
+  }
+
+  void load(const StateDict& state) override {
+    seen_step_ = state.integer("seen_step");
+    averages_.clear();
+    for (const auto& weight : weights_) {
+      if (const auto name = "average/" + weight.key(); state.contains(name)) {
+        state.copy_to(name,
+                      averages_.insert(weight.key(), weight->detach().clone()));
+      }
+    }
+  }
+
+ private:
+  void catch_up(const Run& run) {
+    const int64_t step = run.global_step();
+    if (step <= seen_step_) {
+      return;
+    }
+    const int64_t before = std::exchange(seen_step_, step);
+    if (step <= start_ || step / period_ == before / period_) {
+      return;
+    }
+
+    // The average starts as the first trained weights, never as the initial
+    // ones.
+    const c10::NoGradGuard no_grad;
+    for (const auto& weight : weights_) {
+      if (const at::Tensor* average = averages_.find(weight.key())) {
+        average->lerp_(weight.value(), 1 - decay_);
+      } else {
+        averages_.insert(weight.key(), weight->clone());
+      }
+    }
+  }
+
+  /// Before the first update there is no average, and the model stays as it is.
+  void swap() {
+    const c10::NoGradGuard no_grad;
+    for (auto& average : averages_) {
+      const at::Tensor& weight = weights_[average.key()];
+      at::Tensor held = weight.clone();
+      weight.copy_(average.value());
+      average.value() = held;
+    }
+    is_swapped_ = !is_swapped_;
+  }
+
+  double decay_;
+  int64_t period_;
+  int64_t start_;
+  bool uses_buffers_;
+
+  NamedTensors weights_;
+  NamedTensors averages_;
+  int64_t seen_step_ = 0;
+  bool is_swapped_ = false;
+};
+
+}  // namespace
+
+void add_ema(Registry& registry) {
+  registry.add<Ema>();
+}
+
+}  // namespace levin::detail

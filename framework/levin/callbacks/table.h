@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <levin/core/api.h>
+
+namespace levin::detail {
+
+using TableRows = std::vector<std::vector<std::string>>;
+
+/// Lines up the cells. Columns from `first_number` on are set to the right.
+LEVIN_API std::string format_table(const TableRows& rows, size_t first_number);
+
+}  // namespace levin::detail

@@ -1,0 +1,88 @@
+#include <chrono>
+
+#include <fmt/format.h>
+
+#include <levin/callbacks/builtin.h>
+#include <levin/callbacks/tf_event.h>
+#include <levin/core/file.h>
+
+namespace levin::detail {
+namespace {
+
+class TensorBoardLogger final : public Callback {
+ public:
+  void on_train_start(Run& run) override {
+    if (run.group().rank() == 0) {
+      file(run);
+    }
+  }
+
+  void on_log(Run& run, int64_t step, const Results& row) override {
+    file(run).write(scalars_record(step, row));
+  }
+
+  void on_log_image(Run& run, int64_t step, std::string_view name,
+                    const at::Tensor& image) override {
+    file(run).write(image_record(step, name, image));
+  }
+
+  void on_log_histogram(Run& run, int64_t step, std::string_view name,
+                        const at::Tensor& values) override {
+    file(run).write(histogram_record(step, name, values));
+  }
+
+  void save(StateDict& state) const override {
+    if (file_) {
+      file_->sync();
+      state.set_text("file", name_);
+      state.set_integer("size", static_cast<int64_t>(file_->size()));
+    }
+  }
+
+  void load(const StateDict& state) override {
+    name_ = fs::path(state.text("file")).filename();
+    size_to_keep_ = static_cast<uint64_t>(state.integer("size"));
+    file_.reset();
+  }
+
+ private:
+  File& file(Run& run) {
+    if (file_) {
+      return *file_;
+    }
+
+    // A resumed fit goes on in its file, from where the checkpoint was saved.
+    constexpr std::string_view kPrefix = "events.out.tfevents.";
+    const fs::path folder = run.log_dir();
+    const bool goes_on = name_.starts_with(kPrefix) &&
+                         fs::is_regular_file(folder / name_) &&
+                         fs::file_size(folder / name_) >= size_to_keep_;
+    if (goes_on) {
+      fs::resize_file(folder / name_, size_to_keep_);
+    } else {
+      const auto now = std::chrono::system_clock::now().time_since_epoch() /
+                       std::chrono::microseconds(1);
+      name_ = fmt::format("{}{}.{:06}.levin", kPrefix, now / 1'000'000,
+                          now % 1'000'000);
+    }
+
+    file_ = std::make_unique<File>(folder / name_, File::Mode::kAppend);
+    if (!goes_on) {
+      file_->write(file_version_record() +
+                   hyperparameters_record(run.config()));
+    }
+    return *file_;
+  }
+
+  std::unique_ptr<File> file_;
+  std::string name_;
+  uint64_t size_to_keep_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<Callback> make_tensorboard_logger() {
+  return std::make_shared<TensorBoardLogger>();
+}
+
+}  // namespace levin::detail

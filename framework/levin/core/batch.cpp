@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <optional>
+
+#include <fmt/format.h>
+
+#include <levin/core/batch.h>
+#include <levin/core/error.h>
+#include <levin/core/text.h>
+
+namespace levin {
+
+struct Batch::Data {
+  c10::SmallVector<Field, 4> fields;
+  std::optional<int64_t> size;
+};
+
+Batch::Batch() = default;
+
+Batch::Batch(std::initializer_list<Field> fields) {
+  for (const auto& [name, tensor] : fields) {
+    if (contains(name)) {
+      throw Error(fmt::format("the batch has two fields named \"{}\"", name));
+    }
+    set(name, tensor);
+  }
+}
+
+Batch::Batch(const Batch& other)
+    : data_(other.data_ ? std::make_unique<Data>(*other.data_) : nullptr) {}
+
+Batch::Batch(Batch&& other) noexcept = default;
+
+Batch& Batch::operator=(const Batch& other) {
+  if (this != &other) {
+    *this = Batch(other);
+  }
+  return *this;
+}
+
+Batch& Batch::operator=(Batch&& other) noexcept = default;
+
+Batch::~Batch() = default;
+
+Batch::Data& Batch::data() {
+  if (!data_) {
+    data_ = std::make_unique<Data>();
+  }
+  return *data_;
+}
+
+const at::Tensor& Batch::operator[](std::string_view name) const {
+  for (const auto& field : fields()) {
+    if (field.first == name) {
+      return field.second;
+    }
+  }
+
+  detail::Names names;
+  for (const auto& field : fields()) {
+    names.push_back(field.first);
+  }
+  throw Error("the batch has " + detail::no_such("field", name, names));
+}
+
+bool Batch::contains(std::string_view name) const {
+  return std::ranges::any_of(
+      fields(), [&](const Field& field) { return field.first == name; });
+}
+
+std::span<const Batch::Field> Batch::fields() const {
+  if (!data_) {
+    return {};
+  }
+  return {data_->fields.data(), data_->fields.size()};
+}
+
+void Batch::set(std::string_view name, at::Tensor tensor) {
+  if (!tensor.defined()) {
+    throw Error(
+        fmt::format("the batch field \"{}\" is an undefined tensor", name));
+  }
+  for (auto& field : data().fields) {
+    if (field.first == name) {
+      field.second = std::move(tensor);
+      return;
+    }
+  }
+  data().fields.emplace_back(name, std::move(tensor));
+}
+
+int64_t Batch::size() const {
+  if (data_ && data_->size) {
+    return *data_->size;
+  }
+  if (fields().empty()) {
+    return 0;
+  }
+  const at::Tensor& first = fields().front().second;
+  return first.dim() == 0 ? 1 : first.size(0);
+}
+
+void Batch::set_size(int64_t samples) {
+  if (samples < 0) {
+    throw Error(fmt::format("a batch cannot have {} samples", samples));
+  }
+  data().size = samples;
+}
+
+}  // namespace levin

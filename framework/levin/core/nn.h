@@ -1,0 +1,65 @@
+// The framework's way to torch::nn::Module and autograd. Their headers take
+// half a minute to compile, so only nn.cpp includes them.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <levin/core/api.h>
+#include <levin/core/tensor.h>
+
+namespace torch::nn {
+class Module;
+}
+
+namespace levin::detail {
+
+LEVIN_API NamedTensors parameters_of(const torch::nn::Module& module);
+LEVIN_API NamedTensors buffers_of(const torch::nn::Module& module);
+
+/// The parameters, then the buffers: PyTorch's state_dict().
+LEVIN_API NamedTensors weights_of(const torch::nn::Module& module);
+
+/// Moves the module. A type applies to its floating-point tensors alone.
+LEVIN_API void move_module(torch::nn::Module& module, at::Device device,
+                           std::optional<at::ScalarType> type);
+
+struct Submodule {
+  std::string name;  // dotted; empty for the root
+  std::string type;
+  int depth;
+  torch::nn::Module* module;
+  bool is_training;
+};
+
+/// The module and all inside it, parents first.
+std::vector<Submodule> submodules_of(torch::nn::Module& module);
+
+/// Sets eval mode, and later puts back each submodule's own earlier mode.
+class EvalModeGuard {
+ public:
+  explicit EvalModeGuard(torch::nn::Module& module);
+  EvalModeGuard(const EvalModeGuard&) = delete;
+  EvalModeGuard& operator=(const EvalModeGuard&) = delete;
+  ~EvalModeGuard();
+
+ private:
+  std::vector<Submodule> before_;
+};
+
+/// The gradient of value.sum() with respect to `input`, or zeros if the value
+/// does not depend on it. The graph stays usable.
+LEVIN_API at::Tensor gradient_of(const at::Tensor& value,
+                                 const at::Tensor& input, bool differentiable);
+
+/// Calls `hook` whenever backward has finished a parameter's gradient, until
+/// the result is dropped.
+std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
+                                        std::function<void()> hook);
+
+/// Turns autograd's anomaly detection on, and returns whether it was on.
+bool exchange_anomaly_mode(bool enabled);
+
+}  // namespace levin::detail

@@ -1,0 +1,40 @@
+// Seeds and generators.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include <levin/core/api.h>
+#include <levin/core/tensor.h>
+
+namespace levin::detail {
+
+/// A seed for one purpose, unrelated to that of any other purpose or indices.
+/// The result never changes between releases: resumed runs depend on it.
+LEVIN_API uint64_t derive_seed(uint64_t seed, std::string_view purpose,
+                               std::initializer_list<int64_t> indices = {});
+
+LEVIN_API at::Generator make_generator(uint64_t seed);
+
+/// LibTorch's own generator for a device.
+at::Generator global_generator(at::Device device = at::kCPU);
+
+at::Tensor generator_state(at::Generator generator);
+void set_generator_state(at::Generator generator, const at::Tensor& state);
+void reseed(at::Generator generator, uint64_t seed);
+
+/// Puts a device's global generator back as it was.
+class RandomStateGuard {
+ public:
+  explicit RandomStateGuard(at::Device device = at::kCPU);
+  RandomStateGuard(const RandomStateGuard&) = delete;
+  RandomStateGuard& operator=(const RandomStateGuard&) = delete;
+  ~RandomStateGuard();
+
+ private:
+  at::Generator generator_;
+  at::Tensor state_;
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <levin/core/api.h>
+#include <levin/core/tensor.h>
+
+namespace levin {
+
+/// What is left unset is worked out from the file. Where the file leaves it in
+/// doubt, reading fails with a message that names the option to set.
+struct CsvOptions {
+  std::optional<char> delimiter{};
+
+  /// '.' or ','.
+  std::optional<char> decimal{};
+
+  /// Without a header the columns are named "0", "1" and so on.
+  bool header = true;
+
+  /// The value of an empty cell, NA or NaN. Unset, such a cell is an error.
+  std::optional<double> missing{};
+};
+
+/// A column of class labels.
+struct Labels {
+  /// One int64 per row.
+  at::Tensor codes;
+
+  /// The text behind each code. Empty if the column held whole numbers.
+  std::vector<std::string> classes;
+};
+
+/// The cells of a CSV file. Only the columns that are asked for are converted,
+/// and a cell that does not convert is an Error with its line and column.
+class LEVIN_API Table {
+ public:
+  int64_t rows() const;
+  const std::vector<std::string>& columns() const;
+
+  /// A [rows, columns] matrix.
+  at::Tensor numbers(const std::vector<std::string>& columns,
+                     at::ScalarType type = at::kFloat) const;
+  at::Tensor numbers_except(const std::vector<std::string>& columns,
+                            at::ScalarType type = at::kFloat) const;
+
+  /// Whole numbers stay as they are, and text is numbered in sorted order.
+  /// Pass the training set's `classes` to give a test set the same codes.
+  Labels labels(const std::string& column,
+                const std::vector<std::string>& classes = {}) const;
+
+ private:
+  friend LEVIN_API Table read_csv(const std::filesystem::path& path,
+                                  const CsvOptions& options);
+  struct Data;
+  explicit Table(std::shared_ptr<const Data> data);
+
+  std::shared_ptr<const Data> data_;
+};
+
+/// Reads CSV as programs and spreadsheets save it: with commas, semicolons,
+/// tabs or bars, decimal commas, quotes, empty rows and a title on top.
+LEVIN_API Table read_csv(const std::filesystem::path& path,
+                         const CsvOptions& options = {});
+
+}  // namespace levin

@@ -1,0 +1,16 @@
+// Numbers as spreadsheets write them.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace levin::detail {
+
+/// Reads "1,234.5" if `decimal` is '.', and "1.234,5" if it is ','. Marks
+/// between thousands must stand in their right places.
+std::optional<double> parse_number(std::string_view cell, char decimal);
+
+/// Whether a cell is empty or says that there is no value: NA, NaN, null.
+bool is_missing_value(std::string_view cell);
+
+}  // namespace levin::detail

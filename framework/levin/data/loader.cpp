@@ -1,0 +1,7 @@
+#include <levin/data/loader.h>
+
+namespace levin {
+
+Loader::~Loader() = default;
+
+}  // namespace levin

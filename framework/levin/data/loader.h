@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include <levin/core/api.h>
+#include <levin/core/batch.h>
+
+namespace levin {
+
+/// Which pass over the data is wanted. A loader's batches must follow from
+/// this alone: that is what lets a run resume in the middle of an epoch.
+struct Pass {
+  uint64_t seed = 0;
+  int64_t epoch = 0;
+
+  /// How many batches to leave out at the start.
+  int64_t first_batch = 0;
+
+  /// False when the order must be the data's own, as in predict.
+  bool allow_shuffle = true;
+
+  /// Each rank takes its slice of every batch, which may be empty.
+  int rank = 0;
+  int world_size = 1;
+};
+
+/// Gives one batch per call, and nothing once the pass is over.
+using NextBatch = std::function<std::optional<Batch>()>;
+
+/// A source of batches:
+///
+///   for (auto next = loader.open({.epoch = 3}); auto batch = next();) ...
+class LEVIN_API Loader {
+ public:
+  virtual ~Loader();
+
+  /// Starts a pass. Several may be open at once; none outlives the loader.
+  virtual NextBatch open(const Pass& pass) const = 0;
+
+  /// The number of batches in a pass, if it is known.
+  virtual std::optional<int64_t> size() const { return std::nullopt; }
+
+  /// The number of samples in a full batch, over all ranks, if it is fixed.
+  virtual std::optional<int64_t> batch_size() const { return std::nullopt; }
+};
+
+struct LoaderOptions {
+  /// The size of the whole batch, however many ranks share it.
+  int64_t batch_size = 1;
+
+  /// A new order in each epoch, from the seed and the epoch's number.
+  bool shuffle = false;
+
+  /// Whether to leave out a last batch that is short.
+  bool drop_last = false;
+};
+
+}  // namespace levin

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <thread>
+#include <vector>
+
+#include <levin/core/batch.h>
+
+namespace levin::detail {
+
+/// Makes numbered batches ahead on worker threads, and hands them out in order.
+class Prefetcher {
+ public:
+  struct Plan {
+    int64_t first;
+    int64_t end;
+    int workers;
+    int64_t most_ahead;
+  };
+
+  Prefetcher(std::function<Batch(int64_t)> make, const Plan& plan);
+
+  std::optional<Batch> next();
+
+ private:
+  void order_ahead();
+  void work(const std::stop_token& stop);
+
+  std::function<Batch(int64_t)> make_;
+  Plan plan_;
+  int64_t next_to_order_;
+  std::deque<std::future<Batch>> ordered_;
+
+  std::mutex mutex_;
+  std::condition_variable_any has_job_;
+  std::deque<std::packaged_task<Batch()>> jobs_;
+
+  // Last, so that the workers end before anything they use.
+  std::vector<std::jthread> workers_;
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,53 @@
+#include <algorithm>
+
+#include <ATen/ops/empty.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <levin/core/error.h>
+#include <levin/core/safetensors.h>
+#include <levin/data/raw_array.h>
+#include <levin/data/readers.h>
+
+namespace levin {
+namespace detail {
+
+at::Tensor allocate_array(const std::filesystem::path& file,
+                          const std::vector<int64_t>& shape,
+                          at::ScalarType type, uint64_t most_bytes) {
+  // Counted in a double, which cannot overflow. Even an empty array's strides
+  // must fit, so zero lengths count as one at first.
+  auto extent = static_cast<double>(c10::elementSize(type));
+  for (const int64_t length : shape) {
+    extent *= static_cast<double>(std::max<int64_t>(length, 1));
+  }
+  const bool is_empty = std::ranges::count(shape, 0) > 0;
+  if (extent > (is_empty ? 1e18 : static_cast<double>(most_bytes))) {
+    throw Error(fmt::format(
+        "{}: is truncated or damaged: its header promises the shape [{}], "
+        "which is more than the file holds",
+        file.string(), fmt::join(shape, ", ")));
+  }
+  return at::empty(shape, type);
+}
+
+void swap_byte_order(const at::Tensor& array) {
+  const size_t width = array.itemsize() / (array.is_complex() ? 2 : 1);
+  auto* bytes = static_cast<char*>(array.data_ptr());
+  for (size_t at = 0; width > 1 && at < array.nbytes(); at += width) {
+    std::reverse(bytes + at, bytes + at + width);
+  }
+}
+
+}  // namespace detail
+
+Batch read_safetensors(const std::filesystem::path& path) {
+  const StateDict tensors = detail::read_safetensors(path).tensors;
+  Batch fields;
+  for (const auto& name : tensors.names()) {
+    fields.set(name, tensors.tensor(name));
+  }
+  return fields;
+}
+
+}  // namespace levin

@@ -1,0 +1,21 @@
+// What the readers of raw arrays share.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include <levin/core/tensor.h>
+
+namespace levin::detail {
+
+/// An uninitialised tensor, unless it would take more than `most_bytes`, which
+/// is how a damaged header is refused before anything is allocated.
+at::Tensor allocate_array(const std::filesystem::path& file,
+                          const std::vector<int64_t>& shape,
+                          at::ScalarType type, uint64_t most_bytes);
+
+/// Turns big-endian elements into this machine's.
+void swap_byte_order(const at::Tensor& array);
+
+}  // namespace levin::detail

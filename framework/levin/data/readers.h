@@ -1,0 +1,20 @@
+// Readers for binary tensor files. A damaged file is an Error that names it.
+#pragma once
+
+#include <filesystem>
+
+#include <levin/core/api.h>
+#include <levin/core/batch.h>
+
+namespace levin {
+
+/// MNIST's format, plain or gzipped.
+LEVIN_API at::Tensor read_idx(const std::filesystem::path& path);
+
+/// NumPy's format, in either memory order and either byte order.
+LEVIN_API at::Tensor read_npy(const std::filesystem::path& path);
+
+/// Every tensor of a safetensors file, as a field under its name.
+LEVIN_API Batch read_safetensors(const std::filesystem::path& path);
+
+}  // namespace levin

@@ -1,0 +1,19 @@
+// All of Levin, and all of LibTorch. A plugin includes <levin/plugin.h>
+// instead.
+#pragma once
+
+#include <torch/torch.h>
+
+#include <levin/app/cli.h>
+#include <levin/app/stepper.h>
+#include <levin/app/trainer.h>
+#include <levin/data/csv.h>
+#include <levin/data/dataset_loader.h>
+#include <levin/data/image.h>
+#include <levin/data/readers.h>
+#include <levin/data/stream_loader.h>
+#include <levin/data/tensor_loader.h>
+#include <levin/optim/gradients.h>
+#include <levin/plugin.h>
+#include <levin/train/module.h>
+#include <levin/train/weights.h>

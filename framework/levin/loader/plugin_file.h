@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <levin/core/api.h>
+#include <levin/plugin/recipe.h>
+
+namespace levin::detail {
+
+/// A plugin that a file offers.
+struct Offering {
+  PluginKind kind;
+  std::string name;
+  std::filesystem::path file;
+  std::string entry_symbol;
+};
+
+/// Says what a file offers, without running any of its code. A file that this
+/// program cannot load is an Error with the cause and both versions.
+LEVIN_API std::vector<Offering> inspect_plugin_file(
+    const std::filesystem::path& file);
+
+/// The plugin names in a file, even in one that cannot be loaded.
+std::vector<std::string> names_in_plugin_file(
+    const std::filesystem::path& file);
+
+/// Loads the file. It is never unloaded: autograd nodes, deleters and
+/// exceptions point into it, and outlive any plugin object.
+LEVIN_API Recipe load_recipe(const Offering& offering);
+
+Recipe recipe_of(PluginKind kind, std::string_view name, const Entry& entry);
+
+}  // namespace levin::detail

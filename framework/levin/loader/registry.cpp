@@ -1,0 +1,116 @@
+#include <fmt/format.h>
+
+#include <levin/core/tensors.h>
+#include <levin/loader/plugin_catalog.h>
+#include <levin/loader/registry.h>
+#include <levin/plugin/context_data.h>
+
+namespace levin {
+namespace {
+
+class FunctionRegularizer final : public Regularizer {
+ public:
+  explicit FunctionRegularizer(Registry::Penalty compute)
+      : compute_(std::move(compute)) {}
+
+  Term compute(const Batch& data, const at::Tensor& output,
+               const Context& context) override {
+    return compute_(data, output, context);
+  }
+
+ private:
+  Registry::Penalty compute_;
+};
+
+}  // namespace
+
+struct Registry::Data {
+  std::vector<detail::Recipe> own;
+  std::vector<std::filesystem::path> paths;
+
+  // Made anew on each change, so that earlier contexts keep what they had.
+  std::shared_ptr<const detail::PluginCatalog> catalog;
+
+  void refresh() {
+    catalog = std::make_shared<detail::PluginCatalog>(own, paths);
+  }
+
+  void add(detail::Recipe recipe) {
+    for (const auto& other : own) {
+      if (other.kind == recipe.kind && other.name == recipe.name) {
+        throw Error(fmt::format("the registry has a {} \"{}\" already",
+                                detail::name_of(recipe.kind), recipe.name));
+      }
+    }
+    own.push_back(std::move(recipe));
+    refresh();
+  }
+};
+
+Registry::Registry() : data_(std::make_unique<Data>()) {
+  data_->refresh();
+}
+
+Registry::Registry(const Registry& other)
+    : data_(std::make_unique<Data>(*other.data_)) {}
+
+Registry& Registry::operator=(const Registry& other) {
+  if (this != &other) {
+    *data_ = *other.data_;
+  }
+  return *this;
+}
+
+Registry::~Registry() = default;
+
+Registry& Registry::add_entry(PluginKind kind, std::string_view name,
+                              const detail::Entry& entry) {
+  data_->add(detail::recipe_of(kind, name, entry));
+  return *this;
+}
+
+Registry& Registry::add(std::string_view name, Penalty compute) {
+  if (!detail::is_plugin_name(name) || !compute) {
+    throw Error(fmt::format(
+        "Registry::add: expected a function, and a name of 1 to 63 letters, "
+        "digits and underscores; found the name \"{}\"",
+        name));
+  }
+  detail::Recipe recipe;
+  recipe.name = name;
+  recipe.create = [compute = std::move(compute)](const Options&,
+                                                 const Context&) {
+    return std::make_shared<FunctionRegularizer>(compute);
+  };
+  data_->add(std::move(recipe));
+  return *this;
+}
+
+Registry& Registry::add_path(const std::filesystem::path& path) {
+  if (path.empty()) {
+    throw Error("Registry::add_path: the path is empty");
+  }
+  data_->paths.push_back(std::filesystem::absolute(path).lexically_normal());
+  data_->refresh();
+  return *this;
+}
+
+Context Registry::context(const ContextOptions& options) const {
+  auto data = std::make_shared<detail::ContextData>();
+  data->host = std::make_shared<detail::Host>();
+  data->host->catalog = data_->catalog;
+  data->host->group = options.group;
+  data->host->seed = options.seed;
+  data->host->tensor_options = options.tensor_options;
+
+  data->scope = std::make_shared<detail::Scope>();
+  data->scope->parameters =
+      detail::without_repeats(detail::only_defined(options.parameters));
+  return Context(data);
+}
+
+std::shared_ptr<const detail::PluginCatalog> Registry::catalog() const {
+  return data_->catalog;
+}
+
+}  // namespace levin

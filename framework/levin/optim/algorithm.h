@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include <levin/core/options.h>
+#include <levin/core/state_dict.h>
+
+namespace torch::optim {
+class Optimizer;
+}
+
+namespace levin::detail {
+
+using Closure = std::function<at::Tensor()>;
+
+/// An update rule with its parameter groups and its state.
+class Algorithm {
+ public:
+  virtual ~Algorithm() = default;
+
+  virtual std::string name() const = 0;
+  virtual NamedTensors parameters() const = 0;
+
+  /// Stops training these parameters.
+  virtual void exclude(const NamedTensors& unwanted) = 0;
+
+  virtual void step(const Closure& closure) = 0;
+  virtual bool needs_closure() const { return false; }
+
+  virtual size_t group_count() const = 0;
+  virtual double lr(size_t group) const = 0;
+  virtual void set_lr(size_t group, double lr) = 0;
+
+  /// Sets SGD's momentum or Adam's first beta. False if there is neither.
+  virtual bool set_momentum(size_t group, double momentum) = 0;
+
+  /// Under "<parameter>/<PyTorch's name for the value>".
+  virtual void save(StateDict& state) const = 0;
+  virtual void load(const StateDict& state) = 0;
+};
+
+std::unique_ptr<Algorithm> make_fused_algorithm(const Options& spec,
+                                                const NamedTensors& parameters);
+
+std::unique_ptr<Algorithm> adapt_torch_optimizer(
+    std::shared_ptr<torch::optim::Optimizer> optimizer,
+    const NamedTensors& names);
+
+}  // namespace levin::detail

@@ -1,0 +1,135 @@
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
+#include <levin/core/tensors.h>
+#include <levin/optim/optimizer.h>
+#include <levin/optim/optimizer_parts.h>
+
+namespace levin {
+namespace {
+
+void check_group(const Optimizer& optimizer, size_t group) {
+  if (group >= optimizer.group_count()) {
+    throw Error(
+        fmt::format("the optimizer has no parameter group {}: it has {}", group,
+                    optimizer.group_count()));
+  }
+}
+
+}  // namespace
+
+detail::OptimizerParts::OptimizerParts(std::unique_ptr<Algorithm> algorithm)
+    : algorithm(std::move(algorithm)),
+      parameters(this->algorithm->parameters()) {
+  for (size_t group = 0; group < this->algorithm->group_count(); ++group) {
+    initial_lrs.push_back(this->algorithm->lr(group));
+  }
+}
+
+void detail::OptimizerParts::exclude(const NamedTensors& unwanted) {
+  algorithm->exclude(unwanted);
+  parameters = algorithm->parameters();
+}
+
+Optimizer::Optimizer(const Options& spec, const NamedTensors& parameters)
+    : parts_(std::make_shared<detail::OptimizerParts>(
+          detail::make_fused_algorithm(spec, parameters))) {}
+
+Optimizer::Optimizer(std::shared_ptr<torch::optim::Optimizer> optimizer,
+                     const NamedTensors& names)
+    : parts_(std::make_shared<detail::OptimizerParts>(
+          detail::adapt_torch_optimizer(std::move(optimizer), names))) {}
+
+void Optimizer::step(const std::function<at::Tensor()>& closure) {
+  if (parts_->managed_step) {
+    parts_->managed_step(closure);
+  } else {
+    parts_->algorithm->step(closure);
+  }
+}
+
+void Optimizer::zero_grad() {
+  for (const auto& parameter : parts_->parameters) {
+    parameter->mutable_grad().reset();
+  }
+}
+
+std::string Optimizer::name() const {
+  return parts_->algorithm->name();
+}
+
+const NamedTensors& Optimizer::parameters() const {
+  return parts_->parameters;
+}
+
+size_t Optimizer::group_count() const {
+  return parts_->initial_lrs.size();
+}
+
+double Optimizer::lr(size_t group) const {
+  check_group(*this, group);
+  return parts_->algorithm->lr(group);
+}
+
+void Optimizer::set_lr(double lr, size_t group) {
+  check_group(*this, group);
+  parts_->algorithm->set_lr(group, lr);
+}
+
+void Optimizer::set_lr_scheduler(const Options& spec) {
+  parts_->scheduler.emplace(spec, *parts_->algorithm, parts_->initial_lrs);
+}
+
+void Optimizer::step_lr_scheduler(std::optional<double> monitored) {
+  if (!parts_->scheduler) {
+    throw Error("step_lr_scheduler: this optimizer has no scheduler");
+  }
+  parts_->scheduler->step(monitored);
+}
+
+void Optimizer::save(StateDict& state) const {
+  for (size_t group = 0; group < group_count(); ++group) {
+    state.set_number(fmt::format("groups/{}/lr", group), lr(group));
+    state.set_number(fmt::format("groups/{}/initial_lr", group),
+                     parts_->initial_lrs[group]);
+  }
+
+  StateDict by_parameter;
+  parts_->algorithm->save(by_parameter);
+  state.insert("state/", by_parameter);
+
+  if (parts_->scheduler) {
+    StateDict scheduler;
+    parts_->scheduler->save(scheduler);
+    state.insert("scheduler/", scheduler);
+  }
+}
+
+void Optimizer::load(const StateDict& state) {
+  parts_->algorithm->load(state.under("state/"));
+
+  // A rate that was changed in the config wins over the saved one, but keeps
+  // the share of it that plateaus and callbacks had left.
+  for (size_t group = 0; group < group_count(); ++group) {
+    const double saved = state.number(fmt::format("groups/{}/lr", group));
+    const double initial =
+        state.number(fmt::format("groups/{}/initial_lr", group));
+    const double configured = parts_->initial_lrs[group];
+    if (configured == initial) {
+      set_lr(saved, group);
+    } else {
+      set_lr(initial == 0 ? configured : configured * (saved / initial), group);
+    }
+  }
+
+  const StateDict scheduler = state.under("scheduler/");
+  if (parts_->scheduler && !scheduler.empty()) {
+    parts_->scheduler->load(scheduler);
+  }
+}
+
+detail::OptimizerParts& Optimizer::parts() const {
+  return *parts_;
+}
+
+}  // namespace levin

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <levin/core/options.h>
+#include <levin/optim/algorithm.h>
+
+namespace levin::detail {
+
+/// PyTorch's ReduceLROnPlateau.
+class Plateau {
+ public:
+  Plateau(const Options& options, size_t groups);
+
+  /// Lowers the rates if `value` is one too many without an improvement.
+  void observe(double value, Algorithm& algorithm);
+
+  void save(StateDict& state) const;
+  void load(const StateDict& state);
+
+ private:
+  bool improves(double value) const;
+
+  bool minimizes_;
+  double factor_;
+  int64_t patience_;
+  double threshold_;
+  bool is_relative_;
+  int64_t cooldown_;
+  std::vector<double> least_lrs_;
+  double least_change_;
+
+  double best_;
+  int64_t bad_count_ = 0;
+  int64_t cooldown_left_ = 0;
+};
+
+}  // namespace levin::detail

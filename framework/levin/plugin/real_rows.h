@@ -1,0 +1,36 @@
+// Takes the padding out of a batch, so that no plugin needs to know about it.
+#pragma once
+
+#include <vector>
+
+#include <levin/core/api.h>
+#include <levin/core/batch.h>
+#include <levin/core/step.h>
+
+namespace levin::detail {
+
+/// How a tensor that a plugin is handed came from one that the module used.
+struct Selection {
+  at::Tensor whole;
+  at::Tensor indices;  // undefined when every row is kept
+  int64_t masked_dimensions = 0;
+  at::Tensor rows;
+
+  /// The same rows of a tensor that is shaped like `whole`.
+  at::Tensor applied_to(const at::Tensor& tensor) const;
+};
+
+struct RealRows {
+  Batch data;
+  at::Tensor output;
+  std::vector<Selection> selections;
+};
+
+/// Applies Step::mask to the output and to the fields that line up with it. A
+/// 16-bit output is widened to float32, so that sums over it stay accurate.
+LEVIN_API RealRows real_rows(const Batch& batch, const Step& step);
+
+/// Step::weight or its default. Checks it, and that the loss is a scalar.
+double checked_weight(const Step& step, const Batch& batch);
+
+}  // namespace levin::detail

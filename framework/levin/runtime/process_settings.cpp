@@ -1,0 +1,44 @@
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+
+#include <levin/core/nn.h>
+#include <levin/runtime/process_settings.h>
+
+namespace levin::detail {
+
+ProcessSettings ProcessSettings::from(const Options& trainer) {
+  return {.threads = trainer.find<int>("threads", Range::between(1, 4096)),
+          .deterministic = trainer.get("deterministic", false),
+          .detect_anomaly = trainer.get("detect_anomaly", false)};
+}
+
+ProcessSettingsGuard::ProcessSettingsGuard(const ProcessSettings& wanted) {
+  if (wanted.threads && *wanted.threads != at::get_num_threads()) {
+    threads_before_ = at::get_num_threads();
+    at::set_num_threads(*wanted.threads);
+  }
+  if (wanted.deterministic) {
+    auto& context = at::globalContext();
+    determinism_before_.emplace(context.deterministicAlgorithms(),
+                                context.deterministicAlgorithmsWarnOnly());
+    context.setDeterministicAlgorithms(true, /*warn_only=*/false);
+  }
+  if (wanted.detect_anomaly) {
+    anomaly_before_ = exchange_anomaly_mode(true);
+  }
+}
+
+ProcessSettingsGuard::~ProcessSettingsGuard() {
+  if (anomaly_before_) {
+    exchange_anomaly_mode(*anomaly_before_);
+  }
+  if (determinism_before_) {
+    at::globalContext().setDeterministicAlgorithms(determinism_before_->first,
+                                                   determinism_before_->second);
+  }
+  if (threads_before_) {
+    at::set_num_threads(*threads_before_);
+  }
+}
+
+}  // namespace levin::detail

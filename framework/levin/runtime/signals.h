@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+namespace levin::detail {
+
+/// While one of these lives, SIGTERM and SIGINT are noted and do not end the
+/// process. A second SIGINT goes to the host's handler, so that pressing
+/// Ctrl-C twice still gets out of a step that hangs.
+class SignalWatch {
+ public:
+  SignalWatch();
+  SignalWatch(const SignalWatch&) = delete;
+  SignalWatch& operator=(const SignalWatch&) = delete;
+  ~SignalWatch();
+
+  /// The signal that has arrived, or 0.
+  static int received();
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <levin/plugin/instance.h>
+#include <levin/train/monitor.h>
+
+namespace levin::detail {
+
+/// A run's callbacks, in the order in which they are called.
+class CallbackList {
+ public:
+  void add(Instance instance);
+
+  /// `label` is what its state is saved under.
+  void add(std::string label, std::shared_ptr<Callback> callback);
+
+  template <typename Hook, typename... Arguments>
+  void call(Hook hook, Arguments&&... arguments) const {
+    for (const Member& member : members_) {
+      try {
+        (member.callback.get()->*hook)(arguments...);
+      } catch (...) {
+        // The program's own exceptions reach it with their own type.
+        if (member.instance && member.instance->is_from_file()) {
+          member.instance->rethrow_with_place();
+        }
+        throw;
+      }
+    }
+  }
+
+  const std::vector<Monitor*>& monitors() const { return monitors_; }
+
+  void save(StateDict& state) const;
+  void load(const StateDict& state) const;
+
+ private:
+  struct Member {
+    std::string label;
+    std::shared_ptr<Callback> callback;
+    std::optional<Instance> instance;
+  };
+
+  std::vector<Member> members_;
+  std::vector<Monitor*> monitors_;
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include <levin/core/state_dict.h>
+
+namespace levin::detail {
+
+/// Where a fit is. Between two batches this says all that the loop needs to go
+/// on, which is why a checkpoint can be taken there.
+struct Progress {
+  int64_t epoch = 0;
+  int64_t global_step = 0;
+
+  /// Finished accumulation windows: the loggers' x axis. It differs from
+  /// global_step when several optimizers step in one batch.
+  int64_t windows = 0;
+
+  int64_t batches_in_window = 0;
+  int64_t batches_in_epoch = 0;
+  int64_t batches_in_all = 0;
+  int64_t validations = 0;
+
+  bool is_epoch_open = false;
+  bool is_data_done = false;
+  bool is_validation_due = false;
+
+  /// Training time, the same on all ranks.
+  double seconds = 0;
+
+  void save(StateDict& state) const;
+  void load(const StateDict& state);
+};
+
+}  // namespace levin::detail

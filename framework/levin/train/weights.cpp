@@ -1,0 +1,100 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <levin/core/error.h>
+#include <levin/core/nn.h>
+#include <levin/core/tensors.h>
+#include <levin/core/text.h>
+#include <levin/train/checkpoint_file.h>
+#include <levin/train/torch_save.h>
+#include <levin/train/weights.h>
+
+namespace levin {
+namespace {
+
+LoadReport compare(const NamedTensors& weights, const StateDict& saved) {
+  LoadReport report;
+  for (const auto& weight : weights) {
+    if (!saved.contains(weight.key())) {
+      report.missing.push_back(weight.key());
+    } else if (saved.tensor(weight.key()).sizes() != weight->sizes()) {
+      report.misshaped.push_back(weight.key());
+    }
+  }
+  for (const auto& name : saved.names()) {
+    if (!weights.contains(name)) {
+      report.unexpected.push_back(name);
+    }
+  }
+  return report;
+}
+
+}  // namespace
+
+bool LoadReport::empty() const {
+  return missing.empty() && unexpected.empty() && misshaped.empty();
+}
+
+StateDict detail::as_state_dict(const NamedTensors& tensors) {
+  StateDict state;
+  for (const auto& item : tensors) {
+    state.set(item.key(), item.value());
+  }
+  return state;
+}
+
+std::vector<std::string> detail::differences(const NamedTensors& weights,
+                                             const StateDict& saved) {
+  const LoadReport report = compare(weights, saved);
+  std::vector<std::string> lines;
+  if (!report.missing.empty()) {
+    lines.push_back("missing from the file: " + quoted_list(report.missing));
+  }
+  if (!report.unexpected.empty()) {
+    lines.push_back("not in the model: " + quoted_list(report.unexpected));
+  }
+  for (const auto& name : report.misshaped) {
+    lines.push_back(fmt::format("\"{}\" is {} in the file, but {} in the model",
+                                name, describe(saved.tensor(name)),
+                                describe(weights[name])));
+  }
+  return lines;
+}
+
+void detail::assign_weights(const NamedTensors& weights,
+                            const StateDict& saved) {
+  for (const auto& weight : weights) {
+    if (saved.contains(weight.key()) &&
+        saved.tensor(weight.key()).sizes() == weight->sizes()) {
+      saved.copy_to(weight.key(), weight.value());
+    }
+  }
+}
+
+void save_weights(const torch::nn::Module& module,
+                  const std::filesystem::path& path) {
+  detail::write_safetensors(
+      path, {.tensors = detail::as_state_dict(detail::weights_of(module)),
+             .metadata = {{"format", "pt"}}});
+}
+
+LoadReport load_weights(torch::nn::Module& module,
+                        const std::filesystem::path& path,
+                        const LoadOptions& options) {
+  const StateDict saved =
+      detail::is_torch_save(path)
+          ? detail::read_torch_save(path)
+          : detail::weights_in(detail::read_safetensors(path).tensors);
+  const NamedTensors weights = detail::weights_of(module);
+
+  LoadReport report = compare(weights, saved);
+  if (options.strict && !report.empty()) {
+    throw Error(
+        fmt::format("{}: does not fit the model:\n  {}", path.string(),
+                    fmt::join(detail::differences(weights, saved), "\n  ")));
+  }
+  detail::assign_weights(weights, saved);
+  return report;
+}
+
+}  // namespace levin

@@ -1,0 +1,55 @@
+// Weights to and from PyTorch.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <levin/core/api.h>
+#include <levin/core/state_dict.h>
+
+namespace torch::nn {
+class Module;
+}
+
+namespace levin {
+
+/// The names that did not match in a load.
+struct LEVIN_API LoadReport {
+  std::vector<std::string> missing;     // in the module, not in the file
+  std::vector<std::string> unexpected;  // in the file, not in the module
+  std::vector<std::string> misshaped;   // in both, with different shapes
+
+  bool empty() const;
+};
+
+struct LoadOptions {
+  /// Whether any name that does not match is an Error. Without it, the names
+  /// that do match are loaded and the rest are reported.
+  bool strict = true;
+};
+
+/// Writes the parameters and buffers as a safetensors file. In Python:
+/// model.load_state_dict(safetensors.torch.load_file(path))
+LEVIN_API void save_weights(const torch::nn::Module& module,
+                            const std::filesystem::path& path);
+
+/// Loads a safetensors file, a Levin checkpoint, or a state dict that
+/// torch.save wrote. It runs no code, and on an Error nothing is changed.
+LEVIN_API LoadReport load_weights(torch::nn::Module& module,
+                                  const std::filesystem::path& path,
+                                  const LoadOptions& options = {});
+
+namespace detail {
+
+StateDict as_state_dict(const NamedTensors& tensors);
+
+/// A line for each way in which `saved` does not fit. None if it fits.
+std::vector<std::string> differences(const NamedTensors& weights,
+                                     const StateDict& saved);
+
+/// Copies the saved tensors that fit.
+void assign_weights(const NamedTensors& weights, const StateDict& saved);
+
+}  // namespace detail
+}  // namespace levin
