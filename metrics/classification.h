@@ -1,0 +1,116 @@
+// How the classification metrics read an output and its labels.
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <string>
+
+#include <levin/operators.h>
+#include <levin/plugin.h>
+
+namespace metrics {
+
+/// The samples that count: scores as [N, C], and int64 labels as [N]. With one
+/// column the task is binary, and the score is that of class 1.
+struct Samples {
+  at::Tensor scores;
+  at::Tensor labels;
+
+  bool is_binary() const { return scores.size(1) == 1; }
+  int64_t classes() const { return is_binary() ? 2 : scores.size(1); }
+};
+
+class Classification {
+ public:
+  explicit Classification(const levin::Options& options)
+      : field_(options.get("target_field", "y")),
+        takes_probs_(options.choice("input", {"logits", "probs"}) == "probs"),
+        ignored_(options.find<int64_t>("ignore_index")) {}
+
+  bool takes_probs() const { return takes_probs_; }
+  std::optional<int64_t> ignored() const { return ignored_; }
+
+  Samples samples(const levin::Batch& data, const at::Tensor& output) const {
+    const at::Tensor& target = data[field_];
+    const bool is_binary = output.numel() == target.numel();
+    if (!is_binary && (output.dim() == 0 ||
+                       output.numel() != target.numel() * output.size(-1))) {
+      throw levin::Error(
+          c10::str("the output has the shape ", output.sizes(),
+                   " and the field \"", field_, "\" ", target.sizes(),
+                   ". Expected one label for each row, with the classes last"));
+    }
+
+    Samples kept{.scores = output.reshape(
+                     {target.numel(), is_binary ? 1 : output.size(-1)}),
+                 .labels = target.reshape({-1}).to(at::kLong)};
+    if (target.is_floating_point() &&
+        !kept.labels.eq(target.flatten()).all().item<bool>()) {
+      throw levin::Error("the field \"" + field_ +
+                         "\" holds fractions, expected class numbers");
+    }
+    if (ignored_) {
+      const auto rows = kept.labels.ne(*ignored_).nonzero().squeeze(1);
+      kept = {.scores = kept.scores.index_select(0, rows),
+              .labels = kept.labels.index_select(0, rows)};
+    }
+    check_labels(kept);
+    return kept;
+  }
+
+  /// The class that each row picks. `threshold` is a probability.
+  at::Tensor predictions(const Samples& samples, double threshold) const {
+    if (!samples.is_binary()) {
+      return samples.scores.argmax(1);
+    }
+    // Moving the threshold spares the scores a sigmoid, which would saturate.
+    const double limit =
+        takes_probs_ ? threshold : std::log(threshold / (1 - threshold));
+    return samples.scores.squeeze(1).gt(limit).to(at::kLong);
+  }
+
+  static double read_threshold(const levin::Options& options) {
+    return options.get("threshold", 0.5, levin::Range::between(0, 1));
+  }
+
+  static constexpr levin::OptionInfo kThreshold = {
+      "threshold", "number", "0.5",
+      "With one score a sample, the probability above which it is class 1."};
+
+  /// The rows for these options, followed by a metric's own.
+  static levin::OptionTable with(const levin::OptionTable& own) {
+    levin::OptionTable table = {{"target_field", "string", R"("y")",
+                                 "The batch field with the class numbers."},
+                                {"input", "string", R"("logits")",
+                                 "logits (log-probabilities are logits too) or "
+                                 "probs. It is never guessed."},
+                                {"ignore_index", "integer", "",
+                                 "Samples with this label do not count."}};
+    table.insert(table.end(), own.begin(), own.end());
+    return table;
+  }
+
+ private:
+  /// Only on the CPU, since reading the labels on a device means waiting for
+  /// it.
+  void check_labels(const Samples& samples) const {
+    if (!samples.labels.is_cpu()) {
+      return;
+    }
+    const auto labels = samples.labels.accessor<int64_t, 1>();
+    const int64_t classes = samples.classes();
+    for (int64_t i = 0; i < labels.size(0); ++i) {
+      if (labels[i] < 0 || labels[i] >= classes) {
+        throw levin::Error(
+            c10::str("the field \"", field_, "\" holds the label ", labels[i],
+                     ", expected 0 to ", classes - 1, ", or ignore_index"));
+      }
+    }
+  }
+
+  std::string field_;
+  bool takes_probs_;
+  std::optional<int64_t> ignored_;
+};
+
+}  // namespace metrics

@@ -1,0 +1,140 @@
+#include "global_average_loss.h"
+
+#include <cmath>
+#include <optional>
+
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/stack.h>
+
+#include <levin/operators.h>
+
+namespace {
+
+class GlobalAverage final : public levin::GlobalAverageLoss {
+ public:
+  static constexpr std::string_view name() { return "global_average_loss"; }
+  static constexpr std::string_view help() {
+    return "The mean of Step::loss over every measurement on every rank.";
+  }
+
+  static levin::OptionTable option_table() {
+    return {{"take_avg_loss", "boolean", "true",
+             "Whether each loss is a mean. If not, it is a sum."},
+            {"dist_sync_on_step", "boolean", "false",
+             "Whether a batch's own value is pooled over the ranks."},
+            {"process_group", "list", "",
+             "The ranks to pool over. Any other rank keeps to itself."}};
+  }
+
+  GlobalAverage(const levin::Options& options, const levin::Context& context)
+      : takes_average_(options.get("take_avg_loss", true)),
+        syncs_on_step_(options.get("dist_sync_on_step", false)),
+        all_ranks_(context.group()) {
+    if (const auto ranks = options.find<std::vector<int>>("process_group")) {
+      own_group_ = all_ranks_.subgroup(*ranks).value_or(levin::Group());
+    }
+  }
+
+  void update(const at::Tensor& loss, int64_t count) override {
+    add(sum_of(loss, count), count);
+  }
+
+  at::Tensor forward(const at::Tensor& loss, int64_t count) override {
+    return add_and_average(loss, count, all_ranks_);
+  }
+
+  at::Tensor compute() override { return compute(all_ranks_); }
+  void set_process_group(const levin::Group& group) override {
+    own_group_ = group;
+  }
+
+  void update(const levin::Batch& /*data*/, const levin::Step& step) override {
+    update(step.loss, count_of(step));
+  }
+
+  at::Tensor forward(const levin::Batch& /*data*/, const levin::Step& step,
+                     levin::Group& group) override {
+    const int64_t count = count_of(step);
+    return add_and_average(count == 0 ? zero() : step.loss, count, group);
+  }
+
+  at::Tensor compute(levin::Group& group) override {
+    return average(sum_, count_, own_group_.value_or(group));
+  }
+
+  void reset() override {
+    sum_ = zero();
+    count_ = 0;
+  }
+
+  void save(levin::StateDict& state) const override {
+    state.set("loss_sum", sum_);
+    state.set_integer("num_measurements", count_);
+  }
+
+  void load(const levin::StateDict& state) override {
+    sum_ = state.tensor("loss_sum");
+    count_ = state.integer("num_measurements");
+  }
+
+ private:
+  static at::Tensor zero() { return at::scalar_tensor(0, at::kDouble); }
+
+  static int64_t count_of(const levin::Step& step) {
+    const double weight = step.weight.value_or(1);
+    if (std::trunc(weight) != weight) {
+      throw levin::Error(c10::str("Step::weight is ", weight,
+                                  ", expected a whole number of measurements"));
+    }
+    return static_cast<int64_t>(weight);
+  }
+
+  at::Tensor sum_of(const at::Tensor& loss, int64_t count) const {
+    if (!loss.defined() || loss.numel() != 1 || count < 0) {
+      throw levin::Error("expected a scalar loss and a count of at least 0");
+    }
+    // Widen before multiplying, or the product is rounded to float32.
+    const auto wide = loss.detach().reshape({}).to(at::kDouble);
+    if (count == 0) {
+      // The loss of no measurements is often NaN, and must not poison the sum.
+      return takes_average_ ? zero() : wide.nan_to_num(0, 0, 0);
+    }
+    return takes_average_ ? wide * count : wide;
+  }
+
+  void add(const at::Tensor& sum, int64_t count) {
+    sum_ = sum_ + sum;
+    count_ += count;
+  }
+
+  at::Tensor add_and_average(const at::Tensor& loss, int64_t count,
+                             const levin::Group& group) {
+    const auto sum = sum_of(loss, count);
+    add(sum, count);
+    return average(
+        sum, count,
+        syncs_on_step_ ? own_group_.value_or(group) : levin::Group());
+  }
+
+  /// Pools copies, so that asking again never counts anything twice. A float64
+  /// holds any count below 2^53 exactly, so one collective carries both.
+  static at::Tensor average(const at::Tensor& sum, int64_t count,
+                            const levin::Group& group) {
+    const auto totals =
+        at::stack({sum.cpu(), at::scalar_tensor(count, at::kDouble)});
+    group.all_reduce(totals);
+    return (totals[0] / totals[1]).masked_fill(totals[1] == 0, NAN);
+  }
+
+  bool takes_average_;
+  bool syncs_on_step_;
+  levin::Group all_ranks_;
+  std::optional<levin::Group> own_group_;
+
+  at::Tensor sum_ = zero();
+  int64_t count_ = 0;
+};
+
+}  // namespace
+
+LEVIN_PLUGIN(GlobalAverage)

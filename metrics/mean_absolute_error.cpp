@@ -1,0 +1,35 @@
+#include "regression.h"
+#include "summed_metric.h"
+
+namespace {
+
+class MeanAbsoluteError final : public metrics::SummedMetric {
+ public:
+  static constexpr std::string_view name() { return "mean_absolute_error"; }
+  static constexpr std::string_view help() {
+    return "The mean of |output - target|.";
+  }
+  static levin::OptionTable option_table() {
+    return {metrics::Residuals::kOption};
+  }
+
+  explicit MeanAbsoluteError(const levin::Options& options)
+      : residuals_(options) {}
+
+ protected:
+  at::Tensor sum_of(const levin::Batch& data,
+                    const at::Tensor& output) const override {
+    return total_and_count(residuals_.of(data, output).abs());
+  }
+
+  at::Tensor finish(const at::Tensor& sum) const override {
+    return sum[0] / sum[1];
+  }
+
+ private:
+  metrics::Residuals residuals_;
+};
+
+}  // namespace
+
+LEVIN_PLUGIN(MeanAbsoluteError)

@@ -1,0 +1,23 @@
+#include "class_score.h"
+
+namespace {
+
+class Precision final : public metrics::ClassScore {
+ public:
+  using ClassScore::ClassScore;
+
+  static constexpr std::string_view name() { return "precision"; }
+  static constexpr std::string_view help() {
+    return "The share of a class's predictions that are right.";
+  }
+
+ protected:
+  at::Tensor chances(const at::Tensor& /*labelled*/,
+                     const at::Tensor& predicted) const override {
+    return predicted;
+  }
+};
+
+}  // namespace
+
+LEVIN_PLUGIN(Precision)

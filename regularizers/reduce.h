@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include <levin/plugin.h>
+
+namespace regularizers {
+
+/// The "reduction" option. "none" is for direct calls: a Trainer needs a
+/// scalar.
+class Reduce {
+ public:
+  explicit Reduce(const levin::Options& options)
+      : kind_(options.choice("reduction", {"mean", "sum", "none"})) {}
+
+  at::Tensor operator()(const at::Tensor& values) const {
+    if (kind_ == "none") {
+      return values;
+    }
+    return kind_ == "sum" ? values.sum() : values.mean();
+  }
+
+  static constexpr levin::OptionInfo kOption = {
+      "reduction", "string", R"("mean")",
+      "mean, sum, or none for direct calls."};
+
+ private:
+  std::string kind_;
+};
+
+}  // namespace regularizers
