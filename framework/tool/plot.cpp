@@ -1,0 +1,195 @@
+// levin plot: a panel for each logged quantity, with its stages together.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <iostream>
+#include <map>
+
+#include <fmt/format.h>
+
+#include <levin/callbacks/metrics_csv.h>
+#include <levin/core/file.h>
+
+#include "commands.h"
+
+namespace levin::tool {
+namespace {
+
+struct Point {
+  double x, y;
+};
+
+using Curves = std::map<std::string, std::vector<Point>>;
+
+constexpr int kPanelWidth = 420;
+constexpr int kPanelHeight = 290;
+constexpr int kPanelsAcross = 3;
+
+// The plotting area inside a panel.
+constexpr double kLeft = 62;
+constexpr double kRight = 400;
+constexpr double kTop = 34;
+constexpr double kBottom = 205;
+
+std::string escaped(std::string_view text) {
+  std::string xml;
+  for (const char letter : text) {
+    const bool is_special =
+        std::string_view("<>&\"'").find(letter) != std::string::npos;
+    xml += is_special ? fmt::format("&#{};", static_cast<int>(letter))
+                      : std::string(1, letter);
+  }
+  return xml;
+}
+
+std::string svg_text(double x, double y, std::string_view attributes,
+                     std::string_view text) {
+  return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" {}>{}</text>\n", x, y,
+                     attributes, escaped(text));
+}
+
+/// train_loss_step, train_loss and val_loss all belong to "loss".
+std::string quantity_of(std::string_view name) {
+  for (const std::string_view prefix : {"train_", "val_", "test_"}) {
+    name.remove_prefix(name.starts_with(prefix) ? prefix.size() : 0);
+  }
+  name = name.substr(0, name.find("/dataloader_idx_"));
+  for (const std::string_view suffix : {"_step", "_epoch"}) {
+    name.remove_suffix(name.ends_with(suffix) ? suffix.size() : 0);
+  }
+  return std::string(name);
+}
+
+std::map<std::string, Curves> read_panels(const std::filesystem::path& file) {
+  std::map<std::string, Curves> panels;
+  for (auto& row : detail::read_metrics_csv(file).rows) {
+    const double step = std::strtod(row["step"].c_str(), nullptr);
+    for (const auto& [name, cell] : row) {
+      const double value = std::strtod(cell.c_str(), nullptr);
+      if (name != "step" && name != "epoch" && std::isfinite(value) &&
+          std::isfinite(step)) {
+        panels[quantity_of(name)][name].push_back({.x = step, .y = value});
+      }
+    }
+  }
+  return panels;
+}
+
+/// Maps values to pixels, and knows round numbers to mark.
+struct Axis {
+  double low = INFINITY;
+  double high = -INFINITY;
+
+  void include(double value) {
+    low = std::min(low, value);
+    high = std::max(high, value);
+  }
+
+  double position(double value, double from, double to) const {
+    return std::lerp(from, to, high > low ? (value - low) / (high - low) : 0.5);
+  }
+
+  std::vector<double> ticks() const {
+    const double span = high - low;
+    if (!std::isnormal(span) || span < 1e-9 * std::abs(high)) {
+      return {low};
+    }
+    double gap = std::pow(10, std::floor(std::log10(span)) - 1);
+    for (const double factor : {2.0, 2.5, 2.0, 2.0}) {
+      gap *= span / gap > 6 ? factor : 1;
+    }
+    std::vector<double> ticks;
+    for (int64_t i = std::llround(std::ceil(low / gap));
+         static_cast<double>(i) * gap <= high; ++i) {
+      ticks.push_back(static_cast<double>(i) * gap);
+    }
+    return ticks;
+  }
+};
+
+std::string draw_panel(const std::string& title, const Curves& curves) {
+  constexpr std::array<std::string_view, 6> kColours = {
+      "#0072b2", "#d55e00", "#56b4e9", "#009e73", "#cc79a7", "#e69f00"};
+  Axis across;
+  Axis up;
+  for (const auto& [name, points] : curves) {
+    for (const Point& point : points) {
+      across.include(point.x);
+      up.include(point.y);
+    }
+  }
+
+  std::string svg =
+      svg_text(kLeft, 20, R"(font-size="14" font-weight="bold")", title);
+  for (const double tick : up.ticks()) {
+    const double y = up.position(tick, kBottom, kTop);
+    svg += fmt::format("<path d=\"M{} {:.1f}H{}\" stroke=\"#ddd\"/>\n", kLeft,
+                       y, kRight);
+    svg += svg_text(kLeft - 6, y + 4, R"(text-anchor="end")",
+                    fmt::format("{:.4g}", tick));
+  }
+  for (const double tick : across.ticks()) {
+    svg += svg_text(across.position(tick, kLeft, kRight), kBottom + 16,
+                    R"(text-anchor="middle")", fmt::format("{:.9g}", tick));
+  }
+  svg += svg_text(kRight, kBottom + 32, R"(text-anchor="end")", "step");
+
+  for (size_t index = 0; const auto& [name, points] : curves) {
+    std::string path;
+    for (const Point& point : points) {
+      path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L',
+                          across.position(point.x, kLeft, kRight),
+                          up.position(point.y, kBottom, kTop));
+    }
+    // A round cap on a line of no length shows a lone value as a dot.
+    const auto colour = kColours.at(index % kColours.size());
+    svg += fmt::format(
+        "<path d=\"{}h0\" fill=\"none\" stroke=\"{}\" stroke-width=\"{}\" "
+        "stroke-linecap=\"round\"/>\n",
+        path, colour, points.size() == 1 ? 7 : 1.6);
+    svg += svg_text(kLeft, kBottom + 32 + (13 * static_cast<double>(index++)),
+                    fmt::format("fill=\"{}\"", colour), name);
+  }
+  return svg;
+}
+
+}  // namespace
+
+void plot(const std::filesystem::path& run_folder,
+          std::filesystem::path output) {
+  const auto file = run_folder / "metrics.csv";
+  if (!std::filesystem::exists(file)) {
+    throw Error(
+        fmt::format("{}: has no metrics.csv. Expected a run's folder, such as "
+                    "runs/version_0",
+                    run_folder.string()));
+  }
+  const auto panels = read_panels(file);
+  if (panels.empty()) {
+    throw Error(file.string() + ": holds no values to draw");
+  }
+
+  const auto count = static_cast<int>(panels.size());
+  std::string svg = fmt::format(
+      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{}\" height=\"{}\" "
+      "font-family=\"sans-serif\" font-size=\"11\">\n"
+      "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
+      std::min(count, kPanelsAcross) * kPanelWidth,
+      (count + kPanelsAcross - 1) / kPanelsAcross * kPanelHeight);
+  for (int index = 0; const auto& [title, curves] : panels) {
+    svg += fmt::format("<g transform=\"translate({} {})\">\n{}</g>\n",
+                       index % kPanelsAcross * kPanelWidth,
+                       index / kPanelsAcross * kPanelHeight,
+                       draw_panel(title, curves));
+    ++index;
+  }
+
+  if (output.empty()) {
+    output = run_folder / "curves.svg";
+  }
+  detail::write_file(output, svg + "</svg>\n");
+  std::cout << output.string() << '\n';
+}
+
+}  // namespace levin::tool
