@@ -46,6 +46,9 @@ use_toolchain() {
   export CC=$toolchain/bin/gcc CXX=$toolchain/bin/g++
   export CMAKE_PREFIX_PATH=$toolchain${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
+  # Paths relative to the clone let clones share compiled files.
+  CCACHE_BASEDIR=$(dirname "$1")
+  export CCACHE_BASEDIR
   # Without these, ccache refuses every file that uses a precompiled header.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 }

@@ -10,7 +10,7 @@ namespace adversarial {
 namespace {
 
 at::Tensor widened(const at::Tensor& tensor) {
-  return tensor.to(at::promote_types(tensor.scalar_type(), at::kFloat));
+  return tensor.to(c10::promoteTypes(tensor.scalar_type(), at::kFloat));
 }
 
 at::Tensor sum_or_mean(const Tensors& values, bool takes_mean) {
