@@ -1,0 +1,185 @@
+#include <thread>
+
+#include <levin/runtime/onednn_matmul.h>
+#include <levin/runtime/tuning.h>
+
+#include "support/testing.h"
+
+using namespace testing;
+using levin::detail::Tuning;
+
+namespace {
+
+namespace nn = torch::nn;
+
+/// Uses view() on a convolution's output, and writes to the view in place.
+class ConvNet : public levin::Module {
+ public:
+  Step training_step(const Batch& batch) override {
+    auto x = second_(first_(batch["x"].view({-1, 1, 8, 8})).tanh());
+    saw_channels_last = !x.is_contiguous();
+    x = x.view({x.size(0), -1}).tanh_();
+    const auto output = head_(hidden_(x).tanh()).log_softmax(-1);
+    return {.loss = torch::nll_loss(output, batch["y"]), .output = output};
+  }
+
+  bool saw_channels_last = false;
+
+ private:
+  nn::Conv2d first_ = register_module("first", nn::Conv2d(1, 8, 3));
+  nn::Conv2d second_ = register_module("second", nn::Conv2d(8, 8, 3));
+  nn::Linear hidden_ = register_module("hidden", nn::Linear(128, 96));
+  nn::Linear head_ = register_module("head", nn::Linear(96, 10));
+};
+
+bool flushes_denormals() {
+  // Large enough for every worker thread to take a part.
+  const auto halves =
+      torch::full({1 << 18}, std::numeric_limits<float>::min()) / 2;
+  const auto survivors =
+      halves.view(torch::kInt).count_nonzero().item<int64_t>();
+  REQUIRE((survivors == 0 || survivors == halves.numel()));
+  return survivors == 0;
+}
+
+levin::detail::TuningOptions with_onednn() {
+  if (!levin::detail::has_onednn()) {
+    SKIP("built without oneDNN");
+  }
+  return {.onednn_matmul = true};
+}
+
+}  // namespace
+
+TEST_CASE("tuned and stock runs agree, second derivatives included") {
+  const auto config =
+      quiet(R"({
+    "trainer": {"max_steps": 10},
+    "optimizer": {"name": "sgd", "options": {"lr": 0.1, "momentum": 0.9}},
+    "regularizers": [{"name": "gradient_penalty", "weight": 3, "options": {"mode": "input", "field": "x"}}]})")
+          .with("trainer.matmul",
+                levin::detail::has_onednn() ? "onednn" : "stock");
+  const levin::TensorLoader data(digits(), {.batch_size = 64});
+  const auto fit = [&](const Options& options) {
+    levin::Trainer trainer(options);
+    auto model = std::make_shared<ConvNet>();
+    trainer.fit(*model, data);
+    return model;
+  };
+
+  const auto tuned = fit(config);
+  const auto stock = fit(config.with("trainer.tuned", "false"));
+  CHECK(tuned->saw_channels_last);
+  CHECK_FALSE(stock->saw_channels_last);
+  CHECK(weight_gap(*tuned, *stock) < 1e-5);
+  CHECK(weight_gap(*tuned, *fit(config.with("regularizers", "[]"))) > 1e-2);
+  CHECK(weight_gap(*tuned, *fit(config)) == 0);
+  CHECK(tuned->named_parameters()["second.weight"].is_contiguous());
+}
+
+TEST_CASE(
+    "oneDNN's products match the stock ones for every layout, alpha and beta") {
+  Tuning tuning(with_onednn());
+  const auto layouts = [](int64_t rows, int64_t columns) {
+    return std::vector{
+        torch::randn({rows, columns}), torch::randn({columns, rows}).t(),
+        torch::randn({rows, 2 * columns}).slice(1, 1, 2 * columns, 2),
+        torch::randn({1, columns}).expand({rows, columns})};
+  };
+  const auto check = [&](const std::function<Tensor()>& product) {
+    const Tensor stock = product();
+    const Tuning::Scope scope(tuning);
+    CHECK(gap(product(), stock) < 1e-3);
+  };
+
+  const CapturedErrors warnings;
+  const size_t cached = levin::detail::onednn_cache_size();
+  for (const auto& left : layouts(67, 65)) {
+    for (const auto& right : layouts(65, 70)) {
+      check([&] { return left.mm(right); });
+      check([&] {
+        return left.expand({3, 67, 65})
+            .bmm(right.repeat({3, 1, 1}).mT().contiguous().mT());
+      });
+      for (const auto& addend : {torch::randn({70}), torch::randn({67, 1}),
+                                 torch::randn({67, 70})}) {
+        check([&] { return torch::addmm(addend, left, right); });
+        check([&] { return torch::addmm(addend, left, right, 0.5, -2); });
+        check([&] { return torch::addmm(addend * NAN, left, right, 0, 1); });
+        check([&] {
+          return torch::baddbmm(addend, left.unsqueeze(0), right.unsqueeze(0),
+                                2, 3);
+        });
+      }
+    }
+  }
+  check([] { return torch::ones({70, 0}).mm(torch::ones({0, 70})); });
+  CHECK(levin::detail::onednn_cache_size() > cached);
+
+  const Tuning::Scope scope(tuning);
+  CHECK_THROWS_WITH(torch::ones({70, 71}).mm(torch::ones({70, 70})),
+                    ContainsSubstring("cannot be multiplied"));
+  CHECK(warnings.text().empty());
+}
+
+TEST_CASE("several threads multiply at once, each with a bounded cache") {
+  const auto options = with_onednn();
+  std::array<size_t, 2> cached{};
+  std::array<bool, 2> is_right = {true, true};
+  const auto work = [&](size_t thread) {
+    Tuning tuning(options);
+    const Tuning::Scope scope(tuning);
+    for (int64_t rows = 64; rows < 364; ++rows) {
+      is_right[thread] &= torch::ones({rows, 64})
+                              .mm(torch::ones({64, 64}))
+                              .eq(64)
+                              .all()
+                              .item<bool>();
+      cached[thread] =
+          std::max(cached[thread], levin::detail::onednn_cache_size());
+    }
+  };
+  {
+    const std::jthread first(work, 0);
+    const std::jthread second(work, 1);
+  }
+  CHECK(is_right == std::array{true, true});
+  CHECK(cached == std::array<size_t, 2>{256, 256});
+}
+
+TEST_CASE(
+    "freed memory is reused, and sizes that never come again are let go") {
+  Tuning tuning({});
+  const Tuning::Scope scope(tuning);
+  const void* first = torch::empty({1 << 20}).data_ptr();
+  CHECK(tuning.blocks.cached_bytes() >= 4 << 20);
+  CHECK(torch::empty({1 << 20}).data_ptr() == first);
+
+  // Were nothing let go, these would fill the cache to its limit of 1 GiB.
+  for (double bytes = 1e6; bytes < 2e8; bytes *= 1.1) {
+    torch::empty({static_cast<int64_t>(bytes)}, torch::kByte);
+  }
+  CHECK(tuning.blocks.cached_bytes() < size_t{700} << 20);
+}
+
+TEST_CASE("process-wide settings last only while Levin trains") {
+  const int threads = at::get_num_threads();
+  const bool is_tuned = GENERATE(true, false);
+  Scalar model;
+  model.step = [&](const Batch&) {
+    CHECK(flushes_denormals() == is_tuned);
+    CHECK(at::get_num_threads() == threads + 1);
+    CHECK(at::globalContext().deterministicAlgorithms());
+    return Step{.loss = model.w * 1};
+  };
+  levin::Trainer(quiet(R"({"trainer": {"deterministic": true}})")
+                     .with("trainer.threads", std::to_string(threads + 1))
+                     .with("trainer.tuned", is_tuned ? "true" : "false"))
+      .fit(model, loader_of("[1]"));
+
+  CHECK(model.value() != 0);
+  CHECK_FALSE(flushes_denormals());
+  CHECK(at::get_num_threads() == threads);
+  CHECK_FALSE(at::globalContext().deterministicAlgorithms());
+  CHECK_THROWS(torch::ones({2, 3}).t().view({6}));
+}
