@@ -1,0 +1,13 @@
+# Everything that `./dev bench` runs. None of it is a test.
+add_custom_target(levin_benchmarks)
+
+# levin_add_benchmark(<name> <source>...)
+function(levin_add_benchmark name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
+  target_link_libraries(${name} PRIVATE levin::levin)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON)
+  add_dependencies(levin_benchmarks ${name})
+endfunction()
+
+levin_add_benchmark(bench_side side.cpp levin_side.cpp libtorch_side.cpp)
+add_dependencies(bench_side levin_adversarial levin_gradient_penalty)

@@ -1,0 +1,34 @@
+"""A side's half of the talk with bench.py.
+
+A side trains for an epoch, prints one line of JSON, and sleeps until a line on its standard
+input gives it another turn. So only one side at a time uses the cores.
+"""
+
+import json
+import sys
+import time
+
+
+class Turns:
+    def __init__(self) -> None:
+        self.start = time.monotonic()
+        self.first_step_at = 0.0
+        self.steps = 0
+
+    def step_done(self) -> None:
+        self.first_step_at = self.first_step_at or time.monotonic()
+        self.steps += 1
+
+    def epoch_done(self, loss: float) -> bool:
+        """Reports the epoch, and waits for the next turn. False if there is none."""
+        report = {
+            "seconds": time.monotonic() - self.start,
+            "steps": self.steps,
+            "loss": loss,
+            "first_step_at": self.first_step_at,
+        }
+        print(json.dumps(report), flush=True)
+        goes_on = bool(sys.stdin.readline())
+        self.steps = 0
+        self.start = time.monotonic()
+        return goes_on
