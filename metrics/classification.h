@@ -32,18 +32,19 @@ class Classification {
 
   Samples samples(const levin::Batch& data, const at::Tensor& output) const {
     const at::Tensor& target = data[field_];
-    const bool is_binary = output.numel() == target.numel();
-    if (!is_binary && (output.dim() == 0 ||
-                       output.numel() != target.numel() * output.size(-1))) {
+    const int64_t width = output.dim() == 0 ? 1 : output.size(-1);
+    const bool is_binary =
+        width < 2 || output.numel() != target.numel() * width;
+    if (is_binary && output.numel() != target.numel()) {
       throw levin::Error(
           c10::str("the output has the shape ", output.sizes(),
                    " and the field \"", field_, "\" ", target.sizes(),
                    ". Expected one label for each row, with the classes last"));
     }
 
-    Samples kept{.scores = output.reshape(
-                     {target.numel(), is_binary ? 1 : output.size(-1)}),
-                 .labels = target.reshape({-1}).to(at::kLong)};
+    Samples kept{
+        .scores = output.reshape({target.numel(), is_binary ? 1 : width}),
+        .labels = target.reshape({-1}).to(at::kLong)};
     if (target.is_floating_point() &&
         !kept.labels.eq(target.flatten()).all().item<bool>()) {
       throw levin::Error("the field \"" + field_ +

@@ -1,7 +1,7 @@
 // The global_average_loss plugin, for calls from a hand-written loop:
 //
 //   auto metric =
-//   registry.create<levin::GlobalAverageLoss>("global_average_loss");
+//       registry.create<levin::GlobalAverageLoss>("global_average_loss");
 //
 // Nothing needs to link the plugin.
 #pragma once

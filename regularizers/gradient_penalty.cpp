@@ -51,29 +51,29 @@ class GradientPenalty final : public levin::Regularizer {
   }
 
   static levin::OptionTable option_table() {
-    return {{"mode", "string", R"("output")",
-             "Where the gradient is taken: at the output, at a point "
-             "interpolated between it and "
-             "reference_field, or at an input field."},
-            {"loss_fn", "string", "",
-             "What is differentiated: sum, mean, sum_squares or a function "
-             "that the module offers. "
-             "Required, except in mode input, where it is otherwise each "
-             "sample's loss."},
-            {"target_norm", "number", "1", "The norm that costs nothing."},
-            {"per_sample", "boolean", "false",
-             "A norm and a mixing factor for each sample, and the mean "
-             "penalty. True in mode input."},
-            {"one_sided", "boolean", "false",
-             "Only norms above the target cost anything."},
-            {"field", "string", "",
-             "A batch field to use in place of the output. Required in mode "
-             "input."},
-            {"reference_field", "string", R"("reference_logprobs")",
-             "The other end of the interpolation."},
-            {"mix", "number or string", "",
-             "The output's share in the interpolation, or a field that holds "
-             "it. Unset, it is random."}};
+    return {
+        {"mode", "string", R"("output")",
+         "Where the gradient is taken: at the output, at a point "
+         "interpolated between it and reference_field, or at an input field."},
+        {"loss_fn", "string", "",
+         "What is differentiated: sum, mean, sum_squares or a function "
+         "that the module offers. Required, except in mode input, where it is "
+         "otherwise each "
+         "sample's loss."},
+        {"target_norm", "number", "1", "The norm that costs nothing."},
+        {"per_sample", "boolean", "false",
+         "A norm and a mixing factor for each sample, and the mean "
+         "penalty. True in mode input."},
+        {"one_sided", "boolean", "false",
+         "Only norms above the target cost anything."},
+        {"field", "string", "",
+         "A batch field to use in place of the output. Required in mode "
+         "input."},
+        {"reference_field", "string", R"("reference_logprobs")",
+         "The other end of the interpolation."},
+        {"mix", "number or string", "",
+         "The output's share in the interpolation, or a field that holds "
+         "it. Unset, it is random."}};
   }
 
   GradientPenalty(const levin::Options& options, const levin::Context& context)
@@ -115,7 +115,10 @@ class GradientPenalty final : public levin::Regularizer {
                       const levin::Context& context) override {
     const c10::AutoGradMode with_gradients(true);
     at::Tensor point = field_.empty() ? output : data[field_];
-    if (point.defined() && point.numel() == 0) {
+    if (!point.defined()) {
+      throw levin::Error("the step has no output; set Step::output");
+    }
+    if (point.numel() == 0) {
       throw levin::Error("the batch is empty, so there is no gradient to take");
     }
     if (mode_ == "interpolated") {
@@ -130,8 +133,7 @@ class GradientPenalty final : public levin::Regularizer {
     if (!context.base_loss().defined() || !point.requires_grad()) {
       throw levin::Error(
           "without a loss_fn, the mode \"input\" needs Step::loss, and "
-          "prepare() to have "
-          "run before the forward pass");
+          "prepare() to have run before the forward pass");
     }
     // The mean's gradient shrinks as the batch grows; that of the sum does not.
     return {.value = penalty(context.gradient(
@@ -167,6 +169,11 @@ class GradientPenalty final : public levin::Regularizer {
     auto mix = mix_field_.empty()
                    ? at::rand({count}, context.generator(), at::kDouble)
                    : data[mix_field_];
+    if (mix.numel() != 1 && (shape.empty() || mix.numel() != start.size(0))) {
+      throw levin::Error(c10::str(
+          "the field \"", mix_field_, "\" has the shape ", mix.sizes(),
+          ", expected one factor, or one for each sample of ", start.sizes()));
+    }
     if (!shape.empty()) {
       shape.front() = mix.numel();
     }

@@ -85,8 +85,8 @@ class KlDivergence final : public levin::Regularizer {
       return
           [compute = context.function(*function),
            field = options.get("input_field", "x")](const levin::Batch& data) {
-            const c10::NoGradGuard
-                no_grad;  // the reference must not move to meet the output
+            // The reference must not move to meet the output.
+            const c10::NoGradGuard no_grad;
             return compute(data[field]);
           };
     }

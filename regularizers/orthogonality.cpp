@@ -19,8 +19,7 @@ class Orthogonality final : public levin::Regularizer {
     return Target::with(
         {{"mode", "string", R"("soft")",
           "With G = M M^T: soft sums the squares off G's diagonal, hard those "
-          "of G - I, and "
-          "spectral adds (trace G - n)^2 to soft."},
+          "of G - I, and spectral adds (trace G - n)^2 to soft."},
          {"normalize", "boolean", "true", "Scales each row to length 1 first."},
          {"axis", "string", R"("rows")",
           "rows, sequence or vocabulary: what counts as a row."}});

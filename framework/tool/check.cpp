@@ -20,6 +20,9 @@ namespace {
 
 using detail::value_of;
 
+/// The one parameter of the model that a plugin believes it is training.
+constexpr const char* kParameter = "layer.weight";
+
 PluginInput random_input() {
   const auto generator = detail::make_generator(1);
   const auto noise = [&] { return at::randn({6, 5}, generator, at::kDouble); };
@@ -35,6 +38,9 @@ PluginInput random_input() {
 PluginInput copy_of(const PluginInput& input) {
   PluginInput copy = input;
   copy.step.output = input.step.output.detach().clone();
+  if (input.step.loss.defined()) {
+    copy.step.loss = input.step.loss.clone();
+  }
   for (const auto& [name, field] : input.batch.fields()) {
     copy.batch.set(name, field.clone());
   }
@@ -68,6 +74,8 @@ class Subject {
     return compute_term(*plugin, input, context).value;
   }
 
+  at::Tensor parameter() const { return context.parameters()[kParameter]; }
+
   Options options;
   Context context;
   std::shared_ptr<Plugin> plugin;
@@ -75,7 +83,7 @@ class Subject {
  private:
   static Context make_context(const PluginArguments& arguments) {
     NamedTensors parameters;
-    parameters.insert("layer.weight",
+    parameters.insert(kParameter,
                       at::randn({3, 4}, detail::make_generator(2), at::kDouble)
                           .requires_grad_());
     return registry_for(arguments).context(
@@ -154,8 +162,7 @@ class Checks {
           text_of(taken[option.name]) !=
               text_of(Options::parse(option.fallback))) {
         throw Error(fmt::format(
-            "the table gives \"{}\" the default {}, but the constructor takes "
-            "{}",
+            R"(the table gives "{}" the default {}, but the constructor takes {})",
             option.name, option.fallback, text_of(taken[option.name])));
       }
     }
@@ -186,34 +193,56 @@ class Checks {
   }
 
   void gradient() const {
+    compare_slopes("the output", [](const Subject&, const PluginInput& input) {
+      return input.step.output;
+    });
+    compare_slopes(kParameter, [](const Subject& subject, const PluginInput&) {
+      return subject.parameter();
+    });
+  }
+
+  /// `pick` says which tensor the gradient is taken with respect to. Each value
+  /// comes from a new instance, so that state and random draws are the same.
+  void compare_slopes(std::string_view what,
+                      at::Tensor (*pick)(const Subject&,
+                                         const PluginInput&)) const {
     constexpr double kNudge = 1e-6;
     const PluginInput input = copy_of(input_);
     const Subject subject = fresh();
-    input.step.output.requires_grad_();
+    const auto tensor = pick(subject, input).requires_grad_();
     const auto claimed =
-        subject.context.gradient(subject.value(input), input.step.output)
-            .flatten();
+        subject.context.gradient(subject.value(input), tensor).flatten();
 
     for (int64_t i = 0; i < claimed.numel(); ++i) {
       const auto value_at = [&](double offset) {
         const PluginInput nudged = copy_of(input_);
-        nudged.step.output.view(-1)[i].add_(offset);
-        return value_of(fresh().value(nudged));
+        const Subject other = fresh();
+        pick(other, nudged).detach().view(-1)[i].add_(offset);
+        return value_of(other.value(nudged));
       };
       const double measured =
           (value_at(kNudge) - value_at(-kNudge)) / (2 * kNudge);
       if (!(std::abs(value_of(claimed[i]) - measured) <=
             1e-6 + (1e-4 * std::abs(measured)))) {
-        throw Error(fmt::format(
-            "for element {} of the output it is {:.6g}, expected {:.6g}", i,
-            value_of(claimed[i]), measured));
+        throw Error(
+            fmt::format("for element {} of {} it is {:.6g}, expected {:.6g}", i,
+                        what, value_of(claimed[i]), measured));
       }
     }
   }
 
   void untouched_inputs() const {
     const PluginInput input = copy_of(input_);
-    fresh().value(input, /*trains=*/true);
+    const Subject subject = fresh();
+    const auto parameter = subject.parameter().detach().clone();
+    subject.value(input, /*trains=*/true);
+    if (!is_same(subject.parameter(), parameter)) {
+      throw Error("it changed a parameter of the model");
+    }
+    if (input.step.loss.defined() &&
+        !is_same(input.step.loss, input_.step.loss)) {
+      throw Error("it changed the loss");
+    }
     if (!is_same(input.step.output, input_.step.output)) {
       throw Error("it changed the output");
     }
@@ -299,6 +328,12 @@ bool check_plugins(const PluginArguments& arguments) {
   bool all = true;
   for (const auto& offering : detail::inspect_plugin_file(arguments.name)) {
     all &= Checks(detail::load_recipe(offering), arguments).run();
+  }
+  if (!all && arguments.input.empty()) {
+    detail::notice(
+        "the input was 6 rows of 5 log-probabilities, with the fields x, y, "
+        "reference_logprobs and original_logprobs. If the plugin needs other "
+        "data or options, pass --input or --options");
   }
   return all;
 }

@@ -46,9 +46,15 @@ void new_plugin(const std::string& kind, const std::string& name) {
   if (!detail::is_plugin_name(name) || std::isalpha(name.front()) == 0) {
     throw Error(
         fmt::format("expected a name of up to 63 letters, digits and "
-                    "underscores that starts "
-                    "with a letter, found \"{}\"",
+                    "underscores that starts with a letter, found \"{}\"",
                     name));
+  }
+  for (const std::string_view taken :
+       {"all", "clean", "help", "install", "c10", "torch", "torch_cpu"}) {
+    if (name == taken) {
+      throw Error(fmt::format(
+          "CMake has a target \"{}\" already. Choose another name", name));
+    }
   }
   const std::filesystem::path folder = name;
   if (std::filesystem::exists(folder)) {

@@ -23,7 +23,6 @@ struct Point {
 using Curves = std::map<std::string, std::vector<Point>>;
 
 constexpr int kPanelWidth = 420;
-constexpr int kPanelHeight = 290;
 constexpr int kPanelsAcross = 3;
 
 // The plotting area inside a panel.
@@ -32,13 +31,19 @@ constexpr double kRight = 400;
 constexpr double kTop = 34;
 constexpr double kBottom = 205;
 
+// The legend is below it, with a line for each curve.
+constexpr int kLegendTop = 237;
+constexpr int kLineHeight = 13;
+
 std::string escaped(std::string_view text) {
   std::string xml;
   for (const char letter : text) {
-    const bool is_special =
-        std::string_view("<>&\"'").find(letter) != std::string::npos;
-    xml += is_special ? fmt::format("&#{};", static_cast<int>(letter))
-                      : std::string(1, letter);
+    if (std::string_view("<>&\"'").find(letter) != std::string::npos) {
+      xml += fmt::format("&#{};", static_cast<int>(letter));
+    } else {
+      // XML has no spelling for most control characters.
+      xml += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
+    }
   }
   return xml;
 }
@@ -133,9 +138,9 @@ std::string draw_panel(const std::string& title, const Curves& curves) {
     svg += svg_text(across.position(tick, kLeft, kRight), kBottom + 16,
                     R"(text-anchor="middle")", fmt::format("{:.9g}", tick));
   }
-  svg += svg_text(kRight, kBottom + 32, R"(text-anchor="end")", "step");
+  svg += svg_text(kRight, kLegendTop, R"(text-anchor="end")", "step");
 
-  for (size_t index = 0; const auto& [name, points] : curves) {
+  for (int index = 0; const auto& [name, points] : curves) {
     std::string path;
     for (const Point& point : points) {
       path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L',
@@ -148,7 +153,7 @@ std::string draw_panel(const std::string& title, const Curves& curves) {
         "<path d=\"{}h0\" fill=\"none\" stroke=\"{}\" stroke-width=\"{}\" "
         "stroke-linecap=\"round\"/>\n",
         path, colour, points.size() == 1 ? 7 : 1.6);
-    svg += svg_text(kLeft, kBottom + 32 + (13 * static_cast<double>(index++)),
+    svg += svg_text(kLeft, kLegendTop + (kLineHeight * index++),
                     fmt::format("fill=\"{}\"", colour), name);
   }
   return svg;
@@ -170,18 +175,24 @@ void plot(const std::filesystem::path& run_folder,
     throw Error(file.string() + ": holds no values to draw");
   }
 
+  int height = 0;
+  for (const auto& [title, curves] : panels) {
+    const auto lines = static_cast<int>(curves.size());
+    height = std::max(height, kLegendTop + (kLineHeight * lines));
+  }
+
   const auto count = static_cast<int>(panels.size());
   std::string svg = fmt::format(
       "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{}\" height=\"{}\" "
       "font-family=\"sans-serif\" font-size=\"11\">\n"
       "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
       std::min(count, kPanelsAcross) * kPanelWidth,
-      (count + kPanelsAcross - 1) / kPanelsAcross * kPanelHeight);
+      (count + kPanelsAcross - 1) / kPanelsAcross * height);
   for (int index = 0; const auto& [title, curves] : panels) {
-    svg += fmt::format("<g transform=\"translate({} {})\">\n{}</g>\n",
-                       index % kPanelsAcross * kPanelWidth,
-                       index / kPanelsAcross * kPanelHeight,
-                       draw_panel(title, curves));
+    svg +=
+        fmt::format("<g transform=\"translate({} {})\">\n{}</g>\n",
+                    index % kPanelsAcross * kPanelWidth,
+                    index / kPanelsAcross * height, draw_panel(title, curves));
     ++index;
   }
 

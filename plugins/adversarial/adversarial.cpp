@@ -58,8 +58,8 @@ class Adversarial final : public levin::AdversarialLoss {
   static levin::OptionTable option_table() {
     return {{"adversary", "string or object", "",
              "A submodule that the module offers, or an MLP: {\"name\": "
-             "\"mlp\", \"options\": "
-             "{in_features, hidden, negative_slope, condition_classes}}. "
+             "\"mlp\", \"options\": {in_features, hidden, negative_slope, "
+             "condition_classes}}. "
              "Required."},
             {"optimizer", "object", "",
              "The adversary's, written as the config's own. Unset, Adam."},
@@ -84,8 +84,8 @@ class Adversarial final : public levin::AdversarialLoss {
              "Gives each of those steps its own part of the batch."},
             {"regularizers", "list", "",
              "Terms on the adversary's loss. They see its logits for the real "
-             "samples as the output, "
-             "the fields real and fake, its parameters, and the function "
+             "samples as the output, the fields real and fake, its parameters, "
+             "and the function "
              "adversary."}};
   }
 
@@ -154,7 +154,7 @@ class Adversarial final : public levin::AdversarialLoss {
           static_cast<double>(part["fake"].numel()) /
           static_cast<double>(std::max<int64_t>(output.numel(), 1));
       if (share == 0) {
-        context_.minimize(optimizer_, {}, 0);
+        join_step();
       } else {
         metrics = metrics_of(
             train(part, condition_in(part), share * context.weight()));
@@ -165,7 +165,7 @@ class Adversarial final : public levin::AdversarialLoss {
 
   void sit_out(const levin::Context& /*context*/) override {
     for (int64_t step = 0; step < steps_; ++step) {
-      context_.minimize(optimizer_, {}, 0);
+      join_step();
     }
   }
 
@@ -235,6 +235,12 @@ class Adversarial final : public levin::AdversarialLoss {
     return report;
   }
 
+  /// Takes part in a step for which only other ranks have data.
+  void join_step() {
+    penalties_.sit_out();
+    context_.minimize(optimizer_, {}, 0);
+  }
+
   /// One step's rows of every field that has a row for each fake sample.
   levin::Batch part_of(const levin::Batch& samples, int64_t step) const {
     const int64_t rows = samples["fake"].size(0);
@@ -252,6 +258,9 @@ class Adversarial final : public levin::AdversarialLoss {
     levin::Scalars metrics = {{"adversary_loss", report.base_loss()}};
     for (const auto& term : report.terms()) {
       metrics.emplace_back(term.label(), term.value());
+      for (const auto& [name, value] : term.metrics()) {
+        metrics.emplace_back(term.label() + "/" + name, value);
+      }
     }
     return metrics;
   }

@@ -51,7 +51,12 @@ at::Tensor Criteria::loss_of(const at::Tensor& logits, Role role) const {
   // The generator wants its samples to be taken for real.
   const bool wants_high = (role != Role::kAdversaryOnFake) == high_means_real_;
   if (custom_) {
-    return custom_(logits, at::full_like(logits, wants_high ? 1 : 0));
+    const auto loss =
+        custom_(logits, at::full_like(logits, wants_high ? 1 : 0));
+    if (!loss.defined() || loss.numel() != 1) {
+      throw levin::Error("the criterion must return a scalar; take its mean()");
+    }
+    return loss.reshape({});
   }
   if (kind_ == "mse") {
     return (wants_high ? logits - 1 : logits).square().mean();

@@ -11,6 +11,11 @@
 namespace adversarial {
 namespace {
 
+/// A row for each sample, even if a sample is one number or there are none.
+at::Tensor as_rows(const at::Tensor& samples) {
+  return samples.unsqueeze(-1).flatten(1);
+}
+
 struct Mlp {
   std::vector<at::Tensor> parameters;  // a weight and a bias for each layer
   double negative_slope;
@@ -18,13 +23,12 @@ struct Mlp {
 
   at::Tensor joined(const at::Tensor& input,
                     const at::Tensor& condition) const {
-    auto rows = input.reshape({input.size(0), -1});
+    auto rows = as_rows(input);
     if (condition.defined()) {
       const auto extra = classes > 0
                              ? at::one_hot(condition.to(at::kLong), classes)
                              : condition;
-      rows = at::cat(
-          {rows, extra.reshape({input.size(0), -1}).to(rows.scalar_type())}, 1);
+      rows = at::cat({rows, as_rows(extra).to(rows.scalar_type())}, 1);
     }
     if (rows.size(1) != parameters.front().size(1)) {
       throw levin::Error(

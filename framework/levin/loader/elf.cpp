@@ -44,7 +44,9 @@ class ElfFile {
   std::string section(std::string_view name) const {
     const auto sections = table<Elf64_Shdr>(header_.e_shoff, header_.e_shnum);
     if (header_.e_shstrndx >= sections.size()) {
-      return {};
+      fail(
+          "has no section headers, so what it offers cannot be read. Use "
+          "plain `strip`, which keeps them");
     }
     const std::string names = contents(sections[header_.e_shstrndx]);
     for (const auto& section : sections) {

@@ -80,6 +80,13 @@ std::vector<Offering> inspect_plugin_file(const std::filesystem::path& file) {
   std::vector<Offering> offerings;
   for (const Record& record : read_records(file)) {
     check_record(record, file);
+    for (const Offering& earlier : offerings) {
+      if (static_cast<uint32_t>(earlier.kind) == record.kind &&
+          earlier.name == text_of(record.name)) {
+        throw Error(fmt::format("{}: two of its classes have the name() \"{}\"",
+                                file.string(), earlier.name));
+      }
+    }
     offerings.push_back({.kind = static_cast<PluginKind>(record.kind),
                          .name = text_of(record.name),
                          .file = std::filesystem::absolute(file),

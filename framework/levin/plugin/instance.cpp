@@ -86,7 +86,7 @@ std::shared_ptr<Plugin> construct(const Recipe& recipe, const Options& options,
     // An error about an option has its place in front already.
     const auto message = current_message();
     const auto place = options.place();
-    if (message.starts_with(place.substr(0, place.find(": "))) ||
+    if (message.starts_with(place.substr(0, place.find(": ")) + ": ") ||
         message.starts_with("--")) {
       throw;
     }

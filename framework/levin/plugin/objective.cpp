@@ -54,6 +54,21 @@ void check_finite(const at::Tensor& value, std::string_view what) {
   }
 }
 
+void check_metric(const NamedValue& metric) {
+  if (!metric.value.defined() || metric.value.numel() != 1) {
+    check_scalar(metric.value, fmt::format("its metric \"{}\"", metric.name));
+  }
+  // Sharing a name in the log would average two unrelated values.
+  for (const std::string_view taken :
+       {"", "weight", "contribution", "grad_norm", "grad_norm_weighted"}) {
+    if (metric.name == taken) {
+      throw Error(fmt::format(
+          "its metric cannot be named \"{}\", which Levin logs for every term",
+          taken));
+    }
+  }
+}
+
 at::Tensor as_scalar(const at::Tensor& value) {
   return value.dim() == 0 ? value : value.reshape({});
 }
@@ -118,12 +133,7 @@ struct Objective::Data {
       record.term.value = as_scalar(result.value);
       auto& metrics = record.term.metrics;
       std::ranges::move(result.metrics, std::back_inserter(metrics));
-      for (const auto& metric : metrics) {
-        if (!metric.value.defined() || metric.value.numel() != 1) {
-          check_scalar(metric.value,
-                       fmt::format("its metric \"{}\"", metric.name));
-        }
-      }
+      std::ranges::for_each(metrics, check_metric);
     });
     record.grad_norm = grad_norm(record.term.value, real.output);
   }
