@@ -5,6 +5,7 @@
 
 #include <levin/core/batch.h>
 #include <levin/core/error.h>
+#include <levin/core/tensors.h>
 #include <levin/core/text.h>
 
 namespace levin {
@@ -12,6 +13,12 @@ namespace levin {
 struct Batch::Data {
   c10::SmallVector<Field, 4> fields;
   std::optional<int64_t> size;
+  std::vector<std::pair<std::string, Extent>> extents;
+
+  void forget_extent(std::string_view name) {
+    std::erase_if(extents,
+                  [&](const auto& entry) { return entry.first == name; });
+  }
 };
 
 Batch::Batch() = default;
@@ -81,6 +88,12 @@ void Batch::set(std::string_view name, at::Tensor tensor) {
   }
   for (auto& field : data().fields) {
     if (field.first == name) {
+      if (const Extent* own = extent(name);
+          own != nullptr &&
+          (own->dimension >= tensor.dim() ||
+           tensor.size(own->dimension) != field.second.size(own->dimension))) {
+        data_->forget_extent(name);
+      }
       field.second = std::move(tensor);
       return;
     }
@@ -104,6 +117,28 @@ void Batch::set_size(int64_t samples) {
     throw Error(fmt::format("a batch cannot have {} samples", samples));
   }
   data().size = samples;
+}
+
+const Extent* Batch::extent(std::string_view name) const {
+  if (!data_) {
+    return nullptr;
+  }
+  const auto found = std::ranges::find_if(
+      data_->extents, [&](const auto& entry) { return entry.first == name; });
+  return found == data_->extents.end() ? nullptr : &found->second;
+}
+
+void Batch::set_extent(std::string_view name, Extent extent) {
+  const at::Tensor& field = (*this)[name];
+  if (extent.dimension < 0 || extent.dimension >= field.dim() ||
+      extent.real < 0 || extent.real > field.size(extent.dimension)) {
+    throw Error(fmt::format(
+        "the batch field \"{}\" is {}, so it cannot have {} real entries "
+        "along dimension {}",
+        name, detail::describe(field), extent.real, extent.dimension));
+  }
+  data_->forget_extent(name);
+  data_->extents.emplace_back(name, std::move(extent));
 }
 
 }  // namespace levin

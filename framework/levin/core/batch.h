@@ -14,6 +14,19 @@
 
 namespace levin {
 
+/// Which part of a field is real, where a batch's fields differ in what their
+/// rows stand for. Plugins are handed only that part.
+struct Extent {
+  /// What the rows stand for, such as "nodes". Fields of one level line up.
+  std::string level;
+
+  /// How many are real. They come first, and the rest is padding.
+  int64_t real = 0;
+
+  /// The dimension that counts them.
+  int64_t dimension = 0;
+};
+
 /// Named tensors that belong together. Copying one copies no tensor data.
 class LEVIN_API Batch {
  public:
@@ -38,6 +51,11 @@ class LEVIN_API Batch {
   /// The count of real samples: the first field's length, unless it was set.
   int64_t size() const;
   void set_size(int64_t samples);
+
+  /// A field's extent, or null. It lasts until the field's shape changes along
+  /// that dimension.
+  const Extent* extent(std::string_view name) const;
+  void set_extent(std::string_view name, Extent extent);
 
  private:
   struct Data;
