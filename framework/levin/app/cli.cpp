@@ -125,7 +125,9 @@ int run_commands(const Arguments& arguments, const Program& program) {
   Trainer trainer(config, program.registry);
   const auto data = construct_from(trainer.config()["data"], program.make_data);
   const auto model =
-      construct_from(trainer.config()["model"], program.make_model);
+      construct_from(trainer.config()["model"], [&](const Options& options) {
+        return program.make_model(options, *data);
+      });
   const bool prints = trainer.group().rank() == 0;
   if (arguments.commands.front() != "fit") {
     trainer.restore(*model);

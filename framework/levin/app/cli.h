@@ -15,7 +15,8 @@ namespace levin {
 namespace detail {
 
 struct Program {
-  std::function<std::shared_ptr<Trainable>(const Options&)> make_model;
+  std::function<std::shared_ptr<Trainable>(const Options&, const DataModule&)>
+      make_model;
   std::function<std::shared_ptr<DataModule>(const Options&)> make_data;
   Registry registry;
 };
@@ -32,6 +33,16 @@ std::shared_ptr<T> make_from(const Options& options) {
   }
 }
 
+template <typename Model, typename Data>
+std::shared_ptr<Model> make_model(const Options& options,
+                                  const DataModule& data) {
+  if constexpr (std::constructible_from<Model, const Options&, const Data&>) {
+    return std::make_shared<Model>(options, static_cast<const Data&>(data));
+  } else {
+    return make_from<Model>(options);
+  }
+}
+
 }  // namespace detail
 
 /// A whole main():
@@ -40,13 +51,14 @@ std::shared_ptr<T> make_from(const Options& options) {
 ///        [--trainer.max_epochs=3] [--print-config] [--output FILE]
 ///
 /// Model and Data are constructed from the config's "model" and "data" objects,
-/// and must read their keys there and then. Returns the exit status: 0, 1 after
-/// an error, 2 for wrong usage, or 128 plus the signal that stopped the fit.
+/// and must read their keys there and then. A Model whose shape depends on the
+/// data takes the Data as a second argument. Returns the exit status: 0, 1
+/// after an error, 2 for wrong usage, or 128 plus the signal that stopped it.
 template <std::derived_from<Trainable> Model,
           std::derived_from<DataModule> Data>
 int cli(int argc, const char* const* argv, const Registry& registry = {}) {
   return detail::run_cli(argc, argv,
-                         {.make_model = detail::make_from<Model>,
+                         {.make_model = detail::make_model<Model, Data>,
                           .make_data = detail::make_from<Data>,
                           .registry = registry});
 }
