@@ -24,10 +24,10 @@ set_target_properties(levin_light_headers PROPERTIES POSITION_INDEPENDENT_CODE O
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS levin/*.cpp)
 if(dnnl_FOUND)
-  list(FILTER sources EXCLUDE REGEX "/no_onednn_matmul.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/no_onednn.cpp$")
 else()
   message(STATUS "Levin: oneDNN was not found, so matrix products use LibTorch's kernels")
-  list(FILTER sources EXCLUDE REGEX "/onednn_matmul.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/onednn.cpp$")
 endif()
 
 add_library(levin SHARED ${sources})
@@ -48,13 +48,17 @@ set_target_properties(levin PROPERTIES
   SOVERSION 1 # the major number of the plugin interface
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# Only one file starts an OpenMP region, and the flag would not suit the
+# Only one file uses OpenMP, and the flag would not suit the
 # precompiled header.
 if(OpenMP_CXX_FOUND)
-  set_source_files_properties(levin/runtime/denormals.cpp PROPERTIES
+  set_source_files_properties(levin/core/threads.cpp PROPERTIES
     COMPILE_FLAGS "${OpenMP_CXX_FLAGS}" SKIP_PRECOMPILE_HEADERS ON)
   target_link_libraries(levin PRIVATE ${OpenMP_CXX_LIBRARIES})
 endif()
+
+# These loops are written for the compiler's vectoriser, which -O2 barely runs.
+file(GLOB loops CONFIGURE_DEPENDS levin/runtime/loops/*.cpp)
+set_source_files_properties(${loops} PROPERTIES COMPILE_FLAGS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 # Every translation unit instantiates LibTorch's templates again, so each folder
 # is compiled as one. That makes a first build three times as fast.

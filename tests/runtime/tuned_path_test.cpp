@@ -1,6 +1,4 @@
-#include <thread>
-
-#include <levin/runtime/onednn_matmul.h>
+#include <levin/runtime/onednn.h>
 #include <levin/runtime/tuning.h>
 
 #include "support/testing.h"
@@ -42,13 +40,6 @@ bool flushes_denormals() {
   return survivors == 0;
 }
 
-levin::detail::TuningOptions with_onednn() {
-  if (!levin::detail::has_onednn()) {
-    SKIP("built without oneDNN");
-  }
-  return {.onednn_matmul = true};
-}
-
 }  // namespace
 
 TEST_CASE("tuned and stock runs agree, second derivatives included") {
@@ -75,76 +66,6 @@ TEST_CASE("tuned and stock runs agree, second derivatives included") {
   CHECK(weight_gap(*tuned, *fit(config.with("regularizers", "[]"))) > 1e-2);
   CHECK(weight_gap(*tuned, *fit(config)) == 0);
   CHECK(tuned->named_parameters()["second.weight"].is_contiguous());
-}
-
-TEST_CASE(
-    "oneDNN's products match the stock ones for every layout, alpha and beta") {
-  Tuning tuning(with_onednn());
-  const auto layouts = [](int64_t rows, int64_t columns) {
-    return std::vector{
-        torch::randn({rows, columns}), torch::randn({columns, rows}).t(),
-        torch::randn({rows, 2 * columns}).slice(1, 1, 2 * columns, 2),
-        torch::randn({1, columns}).expand({rows, columns})};
-  };
-  const auto check = [&](const std::function<Tensor()>& product) {
-    const Tensor stock = product();
-    const Tuning::Scope scope(tuning);
-    CHECK(gap(product(), stock) < 1e-3);
-  };
-
-  const CapturedErrors warnings;
-  const size_t cached = levin::detail::onednn_cache_size();
-  for (const auto& left : layouts(67, 65)) {
-    for (const auto& right : layouts(65, 70)) {
-      check([&] { return left.mm(right); });
-      check([&] {
-        return left.expand({3, 67, 65})
-            .bmm(right.repeat({3, 1, 1}).mT().contiguous().mT());
-      });
-      for (const auto& addend : {torch::randn({70}), torch::randn({67, 1}),
-                                 torch::randn({67, 70})}) {
-        check([&] { return torch::addmm(addend, left, right); });
-        check([&] { return torch::addmm(addend, left, right, 0.5, -2); });
-        check([&] { return torch::addmm(addend * NAN, left, right, 0, 1); });
-        check([&] {
-          return torch::baddbmm(addend, left.unsqueeze(0), right.unsqueeze(0),
-                                2, 3);
-        });
-      }
-    }
-  }
-  check([] { return torch::ones({70, 0}).mm(torch::ones({0, 70})); });
-  CHECK(levin::detail::onednn_cache_size() > cached);
-
-  const Tuning::Scope scope(tuning);
-  CHECK_THROWS_WITH(torch::ones({70, 71}).mm(torch::ones({70, 70})),
-                    ContainsSubstring("cannot be multiplied"));
-  CHECK(warnings.text().empty());
-}
-
-TEST_CASE("several threads multiply at once, each with a bounded cache") {
-  const auto options = with_onednn();
-  std::array<size_t, 2> cached{};
-  std::array<bool, 2> is_right = {true, true};
-  const auto work = [&](size_t thread) {
-    Tuning tuning(options);
-    const Tuning::Scope scope(tuning);
-    for (int64_t rows = 64; rows < 364; ++rows) {
-      is_right[thread] &= torch::ones({rows, 64})
-                              .mm(torch::ones({64, 64}))
-                              .eq(64)
-                              .all()
-                              .item<bool>();
-      cached[thread] =
-          std::max(cached[thread], levin::detail::onednn_cache_size());
-    }
-  };
-  {
-    const std::jthread first(work, 0);
-    const std::jthread second(work, 1);
-  }
-  CHECK(is_right == std::array{true, true});
-  CHECK(cached == std::array<size_t, 2>{256, 256});
 }
 
 TEST_CASE(

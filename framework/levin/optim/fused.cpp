@@ -15,6 +15,7 @@
 #include <levin/core/error.h>
 #include <levin/core/pattern.h>
 #include <levin/core/tensors.h>
+#include <levin/core/threads.h>
 #include <levin/optim/algorithm.h>
 
 namespace levin::detail {
@@ -126,8 +127,13 @@ class KernelCall {
   std::vector<std::pair<at::Tensor, at::Tensor>> copies_;
 };
 
+bool is_small(const Trained& trained) {
+  return trained.parameter.is_cpu() && trained.parameter.numel() < kFewElements;
+}
+
 /// A kernel call takes one type on one device, and SGD's is for first steps or
-/// for later ones. Most groups need a single call.
+/// for later ones. The kernels wake every thread for each tensor, so small ones
+/// have a call of their own.
 std::vector<std::vector<Trained*>> split_into_calls(ParameterGroup& group) {
   std::vector<std::vector<Trained*>> calls;
   for (Trained& trained : group.members) {
@@ -138,6 +144,7 @@ std::vector<std::vector<Trained*>> split_into_calls(ParameterGroup& group) {
       const Trained& other = *members.front();
       return other.parameter.dtype() == trained.parameter.dtype() &&
              other.parameter.device() == trained.parameter.device() &&
+             is_small(other) == is_small(trained) &&
              other.momentum_buffer.defined() ==
                  trained.momentum_buffer.defined();
     });
@@ -253,6 +260,7 @@ class FusedAlgorithm final : public Algorithm {
     const c10::NoGradGuard no_grad;
     for (auto& group : groups_) {
       for (const auto& members : split_into_calls(group)) {
+        const OneThreadGuard one_thread(is_small(*members.front()));
         if (is_sgd()) {
           step_sgd(members, group.options);
         } else {

@@ -1,11 +1,12 @@
+#include <limits>
 #include <mutex>
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 
-#include <levin/runtime/denormals.h>
-#include <levin/runtime/kernels.h>
-#include <levin/runtime/onednn_matmul.h>
+#include <levin/core/threads.h>
+#include <levin/runtime/kernels/kernels.h>
+#include <levin/runtime/onednn.h>
 #include <levin/runtime/tuning.h>
 
 namespace levin::detail {
@@ -13,8 +14,16 @@ namespace {
 
 thread_local Tuning* current_tuning = nullptr;
 
+bool is_flushing_denormals() {
+  const volatile float smallest_normal = std::numeric_limits<float>::min();
+  return smallest_normal / 2 == 0;
+}
+
+/// The switch is a register, so every thread must set its own.
 void set_flushing_denormals(bool flush) {
-  on_every_thread(at::get_num_threads(), at::Context::setFlushDenormal, flush);
+  const auto set = [flush] { at::Context::setFlushDenormal(flush); };
+  on_every_thread(at::get_num_threads(), set);
+  set();  // some OpenMP runtimes undo the caller's change when the region ends
 }
 
 }  // namespace

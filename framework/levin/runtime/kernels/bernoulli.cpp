@@ -1,0 +1,77 @@
+// Dropout's masks. LibTorch draws them one at a time on one thread. This draws
+// the very same ones with vectors, and leaves the generator in the same state.
+#include <mutex>
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/bernoulli_ops.h>
+#include <ATen/ops/empty.h>
+#include <torch/library.h>
+
+#include <levin/runtime/kernels/kernels.h>
+#include <levin/runtime/loops/coin_flips.h>
+
+namespace levin::detail {
+namespace {
+
+using at::Tensor;
+using c10::DispatchKeySet;
+
+// For fewer, copying the generator's state out and back costs too much.
+constexpr int64_t kFewestFlips = 256;
+
+void draw_flips(const Tensor& flips, double probability,
+                const std::optional<at::Generator>& generator) {
+  auto* source = at::get_generator_or_default<at::CPUGeneratorImpl>(
+      generator, at::detail::getDefaultCPUGenerator());
+  const std::scoped_lock lock(source->mutex_);
+
+  // LibTorch's count of what is left is one more than the words that are.
+  at::mt19937 engine = source->engine();
+  auto data = engine.data();
+  Twister twister{.state = data.state_, .used = kTwisterWords + 1 - data.left_};
+  flip_coins(twister, probability,
+             {flips.data_ptr<float>(), static_cast<size_t>(flips.numel())});
+
+  data.next_ = static_cast<uint32_t>(twister.used);
+  data.left_ = static_cast<int>(kTwisterWords + 1 - twister.used);
+  engine.set_data(data);
+  source->set_engine(engine);
+}
+
+/// Some builds of LibTorch draw from another stream. There the stock kernel
+/// stays, so that a seed means the same with and without tuning.
+bool draws_like_stock() {
+  const auto own_generator = at::detail::createCPUGenerator();
+  const auto stock_generator = at::detail::createCPUGenerator();
+  const Tensor own = at::empty({kFewestFlips}, at::kFloat);
+  Tensor theirs = at::empty({kFewestFlips}, at::kFloat);
+
+  draw_flips(own, 0.5, own_generator);
+  at::_ops::bernoulli__float::redispatch(DispatchKeySet(c10::DispatchKey::CPU),
+                                         theirs, 0.5, stock_generator);
+  return own.equal(theirs) &&
+         own_generator.get_state().equal(stock_generator.get_state());
+}
+
+Tensor& tuned_bernoulli(DispatchKeySet keys, Tensor& self, double probability,
+                        std::optional<at::Generator> generator) {
+  if (tuning_for(keys) != nullptr && self.scalar_type() == at::kFloat &&
+      self.numel() >= kFewestFlips && self.is_non_overlapping_and_dense() &&
+      probability >= 0 && probability <= 1) {
+    static const bool is_alike = draws_like_stock();
+    if (is_alike) {
+      draw_flips(self, probability, generator);
+      return self;
+    }
+  }
+  return at::_ops::bernoulli__float::redispatch(stock(keys), self, probability,
+                                                std::move(generator));
+}
+
+}  // namespace
+
+void register_bernoulli(torch::Library& above_cpu) {
+  above_cpu.impl("bernoulli_.float", TORCH_FN(tuned_bernoulli));
+}
+
+}  // namespace levin::detail

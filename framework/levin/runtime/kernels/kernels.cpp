@@ -1,0 +1,23 @@
+#include <torch/library.h>
+
+#include <levin/runtime/kernels/kernels.h>
+
+namespace levin::detail {
+
+void register_kernels() {
+  const auto library_at = [](c10::DispatchKey key) {
+    // Never destroyed, since that would take the kernels out again.
+    return new torch::Library(torch::Library::IMPL, "aten", key, __FILE__,
+                              __LINE__);
+  };
+  static auto* const above_cpu = library_at(c10::DispatchKey::BackendSelect);
+  static auto* const above_autograd = library_at(c10::DispatchKey::AutogradCPU);
+
+  register_products(*above_cpu);
+  register_layouts(*above_cpu, *above_autograd);
+  register_pooling(*above_cpu);
+  register_bernoulli(*above_cpu);
+  register_small_operations(*above_cpu);
+}
+
+}  // namespace levin::detail

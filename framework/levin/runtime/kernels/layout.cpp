@@ -1,0 +1,89 @@
+// Runs convolutions in the channels-last layout.
+#include <ATen/InferSize.h>
+#include <ATen/TensorUtils.h>
+#include <ATen/ops/convolution_backward_ops.h>
+#include <ATen/ops/convolution_ops.h>
+#include <ATen/ops/view_ops.h>
+#include <c10/core/InferenceMode.h>
+#include <torch/library.h>
+
+#include <levin/runtime/kernels/kernels.h>
+
+namespace levin::detail {
+namespace {
+
+using at::Tensor;
+using c10::DispatchKey;
+using c10::DispatchKeySet;
+using c10::SymIntArrayRef;
+
+/// A channels-last weight makes a convolution, and the layers after it, work
+/// in that layout. The copy is made per call, so the parameter itself, its
+/// optimizer state and checkpoints keep the layout that the user gave them.
+Tensor tuned_weight(DispatchKeySet keys, const Tensor& input,
+                    const Tensor& weight) {
+  Tuning* tuning = tuning_for(keys);
+  // In inference mode view() would bypass tolerant_view, below.
+  if (tuning == nullptr || !tuning->options.channels_last || input.dim() != 4 ||
+      weight.dim() != 4 || weight.scalar_type() == at::kDouble ||
+      weight.numel() > input.numel() || c10::InferenceMode::is_enabled()) {
+    return weight;
+  }
+  tuning->has_changed_layouts = true;
+  return weight.to(at::MemoryFormat::ChannelsLast);
+}
+
+Tensor tuned_convolution(DispatchKeySet keys, const Tensor& input,
+                         const Tensor& weight,
+                         const std::optional<Tensor>& bias,
+                         SymIntArrayRef stride, SymIntArrayRef padding,
+                         SymIntArrayRef dilation, bool transposed,
+                         SymIntArrayRef output_padding, c10::SymInt groups) {
+  return at::_ops::convolution::redispatch(
+      stock(keys), input, tuned_weight(keys, input, weight), bias, stride,
+      padding, dilation, transposed, output_padding, std::move(groups));
+}
+
+std::tuple<Tensor, Tensor, Tensor> tuned_convolution_backward(
+    DispatchKeySet keys, const Tensor& gradient, const Tensor& input,
+    const Tensor& weight, at::OptionalSymIntArrayRef bias_sizes,
+    SymIntArrayRef stride, SymIntArrayRef padding, SymIntArrayRef dilation,
+    bool transposed, SymIntArrayRef output_padding, c10::SymInt groups,
+    std::array<bool, 3> wanted) {
+  return at::_ops::convolution_backward::redispatch(
+      stock(keys), gradient, input, tuned_weight(keys, input, weight),
+      bias_sizes, stride, padding, dilation, transposed, output_padding,
+      std::move(groups), wanted);
+}
+
+/// x.view({n, -1}) on a channels-last tensor would throw, where it worked on
+/// the stock path. It copies instead. This must happen above autograd, which
+/// would otherwise take the copy for an alias.
+Tensor tolerant_view(DispatchKeySet keys, const Tensor& self,
+                     SymIntArrayRef sizes) {
+  const Tuning* tuning = Tuning::current();
+  if (tuning != nullptr && tuning->has_changed_layouts &&
+      self.layout() == at::kStrided && !self.is_contiguous()) {
+    const auto shape =
+        at::infer_size(C10_AS_INTARRAYREF_SLOW(sizes), self.numel());
+    if (!at::detail::computeStride(self.sizes(), self.strides(), shape)) {
+      return self.contiguous().view(shape);
+    }
+  }
+  // The stock autograd kernel serves every back end's key, this one included.
+  return at::_ops::view::redispatch(
+      keys.remove(DispatchKey::AutogradFunctionality)
+          .add(DispatchKey::AutogradOther),
+      self, sizes);
+}
+
+}  // namespace
+
+void register_layouts(torch::Library& above_cpu,
+                      torch::Library& above_autograd) {
+  above_cpu.impl("convolution", TORCH_FN(tuned_convolution));
+  above_cpu.impl("convolution_backward", TORCH_FN(tuned_convolution_backward));
+  above_autograd.impl("view", TORCH_FN(tolerant_view));
+}
+
+}  // namespace levin::detail

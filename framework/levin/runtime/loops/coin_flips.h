@@ -1,0 +1,20 @@
+// Bernoulli draws from a Mersenne Twister (MT19937), many at a time.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace levin::detail {
+
+constexpr size_t kTwisterWords = 624;
+
+struct Twister {
+  std::span<uint32_t, kTwisterWords> state;
+  size_t used;  // how many of the state's words have been given out
+};
+
+/// Fills `flips` with 1 at `probability`, and else with 0. Each takes two words
+/// as the 53 bits of a fraction, as LibTorch's draws do.
+void flip_coins(Twister& twister, double probability, std::span<float> flips);
+
+}  // namespace levin::detail

@@ -1,0 +1,10 @@
+#pragma once
+
+// Compiles a function for each width of vector. The dynamic linker picks the
+// one that the processor has, which is too early for a sanitizer's runtime.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define LEVIN_VECTORISED \
+  __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define LEVIN_VECTORISED
+#endif

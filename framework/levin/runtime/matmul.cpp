@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <atomic>
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ExpandUtils.h>
+#include <ATen/Parallel.h>
+
+#include <levin/core/threads.h>
+#include <levin/runtime/matmul.h>
+#include <levin/runtime/onednn.h>
+
+namespace levin::detail {
+namespace {
+
+// With less to do than this, a thread is not worth waking.
+constexpr int64_t kMultiplicationsPerThread = int64_t{1} << 18;
+
+// Products are cut at multiples of this, the floats in the widest vector.
+constexpr int64_t kStrip = 16;
+
+/// A matrix, or a batch of them, in a layout that BLAS can read.
+class Operand {
+ public:
+  explicit Operand(const at::Tensor& tensor) : tensor_(tensor) {
+    const int64_t rows = tensor.size(-2);
+    const int64_t columns = tensor.size(-1);
+    if (!(tensor.stride(-1) == 1 && tensor.stride(-2) >= columns) &&
+        !(tensor.stride(-2) == 1 && tensor.stride(-1) >= rows)) {
+      tensor_ = tensor.clone(at::MemoryFormat::Contiguous);
+    }
+
+    // A mutable pointer would make a copy-on-write tensor copy itself.
+    first_ = {const_cast<float*>(tensor_.const_data_ptr<float>()),
+              tensor_.stride(-2), tensor_.stride(-1)};
+    batch_stride_ = tensor_.dim() == 3 ? tensor_.stride(0) : 0;
+  }
+
+  Matrix operator[](int64_t batch) const {
+    return {first_.data + (batch * batch_stride_), first_.row_stride,
+            first_.column_stride};
+  }
+
+ private:
+  at::Tensor tensor_;
+  Matrix first_{};
+  int64_t batch_stride_;
+};
+
+/// One call's products, any block of which can be worked out on its own.
+struct Products {
+  int64_t rows, inner, columns;
+  Operand left, right, result;
+  float alpha, beta;
+
+  /// A row that each of the result's starts as, such as a linear layer's bias.
+  const float* bias;
+
+  struct Span {
+    int64_t begin, end;
+  };
+
+  bool run(int64_t batch, Span down, Span across) const {
+    const Gemm gemm{.rows = down.end - down.begin,
+                    .inner = inner,
+                    .columns = across.end - across.begin,
+                    .left = left[batch].from(down.begin, 0),
+                    .right = right[batch].from(0, across.begin),
+                    .result = result[batch].from(down.begin, across.begin),
+                    .alpha = alpha,
+                    .beta = beta};
+    for (int64_t row = 0; bias != nullptr && row < gemm.rows; ++row) {
+      std::copy_n(bias + across.begin, gemm.columns,
+                  gemm.result.from(row, 0).data);
+    }
+    return run_on_onednn(gemm);
+  }
+};
+
+/// Shares the work among threads. oneDNN would do that too, but for a few
+/// threads it cuts transposed operands badly.
+bool run_in_parts(const Products& products, int64_t batches) {
+  const Products::Span all_rows{0, products.rows};
+  const Products::Span all_columns{0, products.columns};
+  const int64_t threads =
+      std::clamp<int64_t>(batches * products.rows * products.inner *
+                              products.columns / kMultiplicationsPerThread,
+                          1, at::get_num_threads());
+
+  const bool cuts_columns = products.columns >= products.rows;
+  const int64_t length = cuts_columns ? products.columns : products.rows;
+  const int64_t strips = (length + kStrip - 1) / kStrip;
+
+  std::atomic<bool> has_worked = true;
+  const auto run = [&](int64_t batch, Products::Span down,
+                       Products::Span across) {
+    if (!products.run(batch, down, across)) {
+      has_worked = false;
+    }
+  };
+
+  if (batches >= threads) {
+    in_parts(batches, threads, [&](int64_t begin, int64_t end) {
+      for (int64_t batch = begin; batch < end; ++batch) {
+        run(batch, all_rows, all_columns);
+      }
+    });
+    return has_worked;
+  }
+
+  // Narrow parts would each pack the whole of the other operand for little
+  // work. Left whole, the product is cut both ways by oneDNN.
+  const int64_t parts = strips >= 2 * threads ? threads : 1;
+  for (int64_t batch = 0; batch < batches; ++batch) {
+    in_parts(strips, parts, [&](int64_t begin, int64_t end) {
+      const Products::Span part{begin * kStrip, std::min(end * kStrip, length)};
+      run(batch, cuts_columns ? all_rows : part,
+          cuts_columns ? part : all_columns);
+    });
+  }
+  return has_worked;
+}
+
+bool is_worth_routing(const at::Tensor& left, const at::Tensor& right) {
+  return left.scalar_type() == at::kFloat &&
+         right.scalar_type() == at::kFloat && left.size(-1) == right.size(-2) &&
+         (left.dim() == 2 || left.size(0) == right.size(0)) &&
+         left.numel() != 0 &&
+         std::min({left.size(-2), left.size(-1), right.size(-1)}) >= 4;
+}
+
+}  // namespace
+
+at::Tensor onednn_matmul(const at::Tensor& left, const at::Tensor& right,
+                         const at::Tensor& addend, double beta, double alpha) {
+  if (!is_worth_routing(left, right) || alpha == 0) {
+    return {};
+  }
+  at::DimVector sizes(left.sizes());
+  sizes.back() = right.size(-1);
+  if (addend.defined() && (addend.scalar_type() != at::kFloat ||
+                           !at::is_expandable_to(addend.sizes(), sizes))) {
+    return {};
+  }
+
+  // As in BLAS, a beta of zero ignores even NaN in the addend.
+  const bool adds = addend.defined() && beta != 0;
+  const bool adds_row = adds && addend.dim() == 1 &&
+                        addend.size(0) == sizes.back() &&
+                        addend.is_contiguous();
+  const at::Tensor result = at::detail::empty_cpu(sizes, at::kFloat);
+  if (adds && !adds_row) {
+    result.copy_(addend);
+  }
+
+  const Products products{
+      .rows = left.size(-2),
+      .inner = left.size(-1),
+      .columns = right.size(-1),
+      .left = Operand(left),
+      .right = Operand(right),
+      .result = Operand(result),
+      .alpha = static_cast<float>(alpha),
+      .beta = adds ? static_cast<float>(beta) : 0,
+      .bias = adds_row ? addend.const_data_ptr<float>() : nullptr};
+  const int64_t batches = left.dim() == 3 ? left.size(0) : 1;
+  return run_in_parts(products, batches) ? result : at::Tensor();
+}
+
+}  // namespace levin::detail

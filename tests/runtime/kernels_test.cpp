@@ -1,0 +1,161 @@
+// Each tuned kernel against the stock one that it stands in for.
+#include <thread>
+
+#include <levin/runtime/matmul.h>
+#include <levin/runtime/onednn.h>
+#include <levin/runtime/tuning.h>
+
+#include "support/testing.h"
+
+using namespace testing;
+using levin::detail::Tuning;
+
+namespace {
+
+levin::detail::TuningOptions with_onednn() {
+  if (!levin::detail::has_onednn()) {
+    SKIP("built without oneDNN");
+  }
+  return {.onednn_matmul = true};
+}
+
+void check_same_bits(const std::function<std::vector<Tensor>()>& compute) {
+  const auto stock = compute();
+  Tuning tuning({});
+  const Tuning::Scope scope(tuning);
+  const auto tuned = compute();
+  for (size_t i = 0; i < stock.size(); ++i) {
+    CAPTURE(i);
+    CHECK(gap(tuned[i], stock[i]) == 0);
+  }
+}
+
+}  // namespace
+
+TEST_CASE(
+    "oneDNN's products match the stock ones for every layout, alpha and beta") {
+  Tuning tuning(with_onednn());
+  // Left whole, cut into rows, and cut into columns.
+  const int64_t rows = GENERATE(7, 167);
+  const int64_t columns = GENERATE(70, 201);
+  const auto layouts = [](int64_t rows, int64_t columns) {
+    return std::vector{
+        torch::randn({rows, columns}), torch::randn({columns, rows}).t(),
+        torch::randn({rows, 2 * columns}).slice(1, 1, 2 * columns, 2),
+        torch::randn({rows, columns + 3}).slice(1, 3),
+        torch::randn({1, columns}).expand({rows, columns})};
+  };
+  const auto check = [&](const std::function<Tensor()>& product) {
+    const Tensor stock = product();
+    const Tuning::Scope scope(tuning);
+    CHECK(gap(product(), stock) < 1e-3);
+  };
+
+  const CapturedErrors warnings;
+  for (const auto& left : layouts(rows, 65)) {
+    for (const auto& right : layouts(65, columns)) {
+      check([&] { return left.mm(right); });
+      check([&] {
+        return left.expand({3, rows, 65})
+            .bmm(right.repeat({3, 1, 1}).mT().contiguous().mT());
+      });
+      for (const auto& addend :
+           {torch::randn({columns}), torch::randn({rows, 1}),
+            torch::randn({rows, columns})}) {
+        check([&] { return torch::addmm(addend, left, right); });
+        check([&] { return torch::addmm(addend, left, right, 0.5, -2); });
+        check([&] { return torch::addmm(addend * NAN, left, right, 0, 1); });
+        check([&] {
+          return torch::baddbmm(addend, left.unsqueeze(0), right.unsqueeze(0),
+                                2, 3);
+        });
+      }
+    }
+  }
+  check([] { return torch::ones({70, 0}).mm(torch::ones({0, 70})); });
+
+  const Tuning::Scope scope(tuning);
+  CHECK_THROWS_WITH(torch::ones({70, 71}).mm(torch::ones({70, 70})),
+                    ContainsSubstring("cannot be multiplied"));
+  CHECK(warnings.text().empty());
+}
+
+TEST_CASE("several threads multiply at once, on oneDNN") {
+  const auto options = with_onednn();
+  std::array<int, 2> right_answers{};
+  const auto work = [&](size_t thread) {
+    Tuning tuning(options);
+    const Tuning::Scope scope(tuning);
+    for (int64_t rows = 64; rows < 164; ++rows) {
+      const auto left = torch::randn({rows, 128});
+      const auto right = torch::randn({128, 64});
+      const auto direct = levin::detail::onednn_matmul(left, right, {}, 0, 1);
+      const auto exact = left.to(torch::kDouble).mm(right.to(torch::kDouble));
+      if (direct.equal(left.mm(right)) && gap(direct, exact) < 1e-3) {
+        ++right_answers[thread];
+      }
+    }
+  };
+  {
+    const std::jthread first(work, 0);
+    const std::jthread second(work, 1);
+  }
+  CHECK(right_answers[0] == 100);
+  CHECK(right_answers[1] == 100);
+}
+
+TEST_CASE("max-pooling gives the stock bits, with ties, NaN and overlaps") {
+  const int64_t channels = GENERATE(3, 13, 32);
+  const auto window =
+      GENERATE(std::vector<int64_t>{2}, std::vector<int64_t>{3, 2});
+  const auto stride =
+      GENERATE(std::vector<int64_t>{}, std::vector<int64_t>{1, 2});
+  const int64_t padding = GENERATE(0, 1);
+
+  auto images = torch::randint(-2, 3, {20, channels, 9, 12}).to(torch::kFloat);
+  images.masked_fill_(torch::rand_like(images) < 0.02, NAN);
+  images[0].fill_(-INFINITY);
+  images =
+      images.contiguous(torch::MemoryFormat::ChannelsLast).requires_grad_();
+
+  check_same_bits([&] {
+    const auto [maxima, pixels] =
+        torch::max_pool2d_with_indices(images, window, stride, padding);
+    const auto weights =
+        torch::arange(maxima.numel(), torch::kFloat).view(maxima.sizes());
+    return std::vector{maxima, pixels,
+                       torch::autograd::grad({maxima}, {images}, {weights})[0]};
+  });
+
+  Tuning tuning({});
+  const Tuning::Scope scope(tuning);
+  CHECK_THROWS_WITH(torch::max_pool2d(images, 20),
+                    ContainsSubstring("too small"));
+}
+
+TEST_CASE(
+    "dropout draws the stock masks, and leaves the generator as stock does") {
+  const double probability = GENERATE(0.0, 1e-3, 0.1, 0.5, 1.0);
+  const int64_t drawn_before = GENERATE(0, 1, 623, 624);
+
+  check_same_bits([&] {
+    torch::manual_seed(5);
+    torch::rand({drawn_before});
+    return std::vector{
+        torch::empty({312}).bernoulli_(probability),
+        torch::empty({71, 99}).t().bernoulli_(probability),
+        torch::empty({71, 99}).slice(1, 5).bernoulli_(probability),
+        torch::dropout(torch::ones({5001}), probability, true),
+        at::detail::getDefaultCPUGenerator().get_state()};
+  });
+}
+
+TEST_CASE("small operations give the stock bits on one thread") {
+  const auto scores = torch::randn({32, 10}).requires_grad_();
+  const auto labels = torch::randint(10, {32});
+  check_same_bits([&] {
+    const auto loss = torch::nll_loss(scores.log_softmax(1), labels) +
+                      scores.softmax(1).square().sum();
+    return std::vector{loss, torch::autograd::grad({loss}, {scores})[0]};
+  });
+}
