@@ -1,0 +1,71 @@
+// tests/peers/read_with_python runs this test, and hands its files to the real
+// TensorBoard and PyTorch.
+#include <cstring>
+
+#include "support/training.h"
+
+using namespace testing;
+
+namespace {
+
+class Exhibit : public levin::Module {
+ public:
+  Step training_step(const Batch& batch) override {
+    log("twice", 2.0 * static_cast<double>(run().global_step()));
+    run().log_image("picture", torch::arange(18, torch::kByte).view({3, 2, 3}));
+    run().log_histogram("spread", torch::arange(100.0));
+    return {.loss = net_->forward(batch["x"]).square().mean()};
+  }
+
+  void on_save_checkpoint(Run&, levin::StateDict& extra) override {
+    net_->eval();
+    extra.set("output", net_->forward(torch::eye(3)));
+    net_->train();
+  }
+
+ private:
+  torch::nn::Sequential net_ =
+      register_module("net", torch::nn::Sequential(torch::nn::Linear(3, 4),
+                                                   torch::nn::BatchNorm1d(4),
+                                                   torch::nn::Linear(4, 1)));
+};
+
+/// A record is a length, its checksum, the event, and the event's checksum.
+int64_t events_naming(const std::string& file, std::string_view name) {
+  int64_t count = 0;
+  size_t at = 0;
+  for (uint64_t length = 0; at + 8 <= file.size(); at += 16 + length) {
+    std::memcpy(&length, file.data() + at, sizeof(length));
+    count +=
+        file.substr(at + 12, length).find(name) == std::string::npos ? 0 : 1;
+  }
+  CHECK(at == file.size());
+  return count;
+}
+
+}  // namespace
+
+TEST_CASE("a resumed run writes each event for TensorBoard once") {
+  const TempDir scratch;
+  const char* kept = std::getenv("LEVIN_SAMPLE_DIR");
+  const fs::path root = kept == nullptr ? scratch.path() : kept;
+
+  const CapturedErrors notices;
+  for (const char* epochs : {"2", "3"}) {
+    Trainer trainer(
+        writing_to(root,
+                   R"({"trainer": {"logger": "tensorboard", "resume": "auto",
+                                                     "log_every_n_steps": 1}})")
+            .with("trainer.max_epochs", epochs));
+    Exhibit model;
+    trainer.fit(model, levin::TensorLoader({{"x", torch::randn({8, 3})}},
+                                           {.batch_size = 8}));
+    levin::save_weights(model, root / "weights.safetensors");
+  }
+
+  const auto name = *files_in(root / "version_0").rbegin();
+  REQUIRE(name.starts_with("events.out.tfevents."));
+  for (const char* tag : {"twice", "picture", "spread"}) {
+    CHECK(events_naming(read(root / "version_0" / name), tag) == 3);
+  }
+}

@@ -1,0 +1,175 @@
+// Saving and finding checkpoints. tests/app kills real processes.
+#include <csignal>
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <levin/core/safetensors.h>
+
+#include "support/training.h"
+
+using namespace testing;
+
+namespace {
+
+constexpr std::string_view kLast = "version_0/checkpoints/last.ckpt";
+
+double fit_in(const TempDir& root, std::string_view more, int64_t batches = 2) {
+  Scalar model;
+  Trainer(descending_in(root, R"({"trainer": {"resume": "auto"}})")
+              .merged(json(more)))
+      .fit(model, ones(batches));
+  return model.value();
+}
+
+/// Root may write anywhere, so it becomes nobody for a while.
+struct WithoutRoot {
+  WithoutRoot() { REQUIRE((!was_root || seteuid(65534) == 0)); }
+  ~WithoutRoot() {
+    if (was_root && seteuid(0) != 0) {
+      std::abort();
+    }
+  }
+  bool was_root = geteuid() == 0;
+};
+
+/// Writes fail part-way, as on a full disk.
+struct FileSizeLimit {
+  explicit FileSizeLimit(rlim_t bytes) {
+    getrlimit(RLIMIT_FSIZE, &before);
+    const rlimit limit = {.rlim_cur = bytes, .rlim_max = before.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  ~FileSizeLimit() {
+    setrlimit(RLIMIT_FSIZE, &before);
+    std::signal(SIGXFSZ, handler);
+  }
+  rlimit before{};
+  void (*handler)(int) = std::signal(SIGXFSZ, SIG_IGN);
+};
+
+}  // namespace
+
+TEST_CASE("a resumed fit goes on as far as the limits now allow") {
+  const TempDir root;
+  const CapturedErrors notices;
+  CHECK(fit_in(root, "{}") == -2);
+  CHECK(fit_in(root, "{}") == -2);
+  CHECK(fit_in(root, R"({"trainer": {"max_epochs": 2}})") == -4);
+  CHECK(fit_in(root, R"({"trainer": {"max_epochs": 9, "max_steps": 5}})") ==
+        -5);
+  CHECK(fit_in(root, R"({"trainer": {"max_epochs": 9, "max_steps": 7}})") ==
+        -7);
+  CHECK(files_in(root.path()) == FileNames{"version_0"});
+  CHECK_THAT(notices.text(), ContainsSubstring("last.ckpt, at step 5"));
+}
+
+TEST_CASE("resuming another run's checkpoint says what differs") {
+  const TempDir root;
+  fit_in(root, "{}");
+  CHECK_THROWS_WITH(
+      fit_in(root, R"({"regularizers": [{"name": "l2"}]})"),
+      ContainsSubstring("regularizers: [] in the checkpoint, [l2] now"));
+
+  Trainer trainer(descending_in(root, R"({"trainer": {"resume": "auto"}})"));
+  Scalar model;
+  CHECK_THROWS_WITH(
+      trainer.fit(model, loader_of("[1, 1]", 2)),
+      ContainsSubstring("batch_size: 1 in the checkpoint, 2 now"));
+  model.register_parameter("extra", torch::zeros({1}));
+  CHECK_THROWS_WITH(trainer.fit(model, ones(2)), ContainsSubstring("extra"));
+  CHECK(model.value() == 0);
+}
+
+TEST_CASE("resume: auto skips a damaged file and takes the next newest") {
+  const TempDir root;
+  fit_in(root, R"({"callbacks": [{"name": "model_checkpoint",
+                   "options": {"every_n_train_steps": 1, "save_top_k": -1}}]})");
+  const auto damaged = GENERATE(0, 1);
+  for (const auto* name : {"last.ckpt", "epoch=0-step=2.ckpt"}) {
+    const auto path = root / "version_0/checkpoints" / name;
+    std::string bytes = read(path);
+    bytes.back() ^= 1;
+    fs::remove(path);
+    root.write(path, damaged == 0 ? bytes : bytes.substr(0, 100));
+  }
+
+  const CapturedErrors warnings;
+  CHECK(fit_in(root, "{}") == -2);
+  CHECK_THAT(warnings.text(),
+             ContainsSubstring("skipped " + (root / kLast).string()) &&
+                 ContainsSubstring("step=1.ckpt, at step 1"));
+}
+
+TEST_CASE("a checkpoint of a later format is refused, not skipped") {
+  const TempDir root;
+  fit_in(root, "{}");
+  auto file = levin::detail::read_safetensors(root / kLast);
+  file.metadata["levin.format"] = "2";
+  levin::detail::write_safetensors(root / kLast, file);
+  CHECK_THROWS_WITH(fit_in(root, "{}"),
+                    ContainsSubstring("has checkpoint format 2"));
+}
+
+TEST_CASE("a failed save names the path and keeps the previous checkpoint") {
+  const TempDir root;
+  const auto path = root / "last.ckpt";
+  Scalar model;
+  levin::Stepper stepper(model, descending());
+  stepper.step({{"x", numbers("[1]")}});
+  stepper.save(path);
+  stepper.step({{"x", numbers("[1]")}});
+
+  std::string message;
+  const auto save = [&] {
+    try {
+      stepper.save(path);
+    } catch (const levin::Error& error) {
+      message = error.what();
+    }
+  };
+  SECTION("in a read-only folder") {
+    fs::permissions(root.path(), static_cast<fs::perms>(0555));
+    {
+      const WithoutRoot user;
+      save();
+    }
+    fs::permissions(root.path(), fs::perms::owner_all);
+  }
+  SECTION("when the space runs out") {
+    const FileSizeLimit limit(fs::file_size(path) - 100);
+    save();
+  }
+  CHECK_THAT(message, ContainsSubstring(path.string()));
+  CHECK(saved_weight(path) == -1);
+  CHECK(files_in(root.path()) == FileNames{"last.ckpt"});
+}
+
+TEST_CASE("two runs cannot write to one folder at once") {
+  const TempDir root;
+  fit_in(root, "{}");
+  const CapturedErrors notices;
+  Scalar model;
+  const levin::Stepper holder(
+      model, descending_in(root, R"({"trainer": {"resume": "auto"}})"));
+  CHECK_THROWS_WITH(fit_in(root, "{}"),
+                    ContainsSubstring("another run is writing to this folder"));
+}
+
+TEST_CASE("going on from an older checkpoint keeps the later history") {
+  const TempDir root;
+  const CapturedErrors notices;
+  fit_in(root, R"({"trainer": {"max_epochs": 3},
+                   "callbacks": [{"name": "model_checkpoint", "options": {"save_top_k": -1}}]})");
+  const auto history = read(root / "version_0/metrics.csv");
+
+  Scalar model;
+  Trainer(
+      descending_in(root, R"({"trainer": {"max_epochs": 2}})")
+          .with("trainer.resume",
+                (root / "version_0/checkpoints/epoch=0-step=2.ckpt").string()))
+      .fit(model, ones(2));
+  CHECK(saved_weight(root / "version_1/checkpoints/last.ckpt") == -4);
+  CHECK(saved_weight(root / kLast) == -6);
+  CHECK(read(root / "version_0/metrics.csv") == history);
+}

@@ -1,0 +1,73 @@
+#include "support/training.h"
+
+using namespace testing;
+
+namespace {
+
+/// As in tests/reference/weights.py.
+torch::nn::Sequential small_cnn(int64_t classes = 3) {
+  namespace nn = torch::nn;
+  return nn::Sequential(nn::Conv2d(1, 2, 2), nn::BatchNorm2d(2), nn::Flatten(),
+                        nn::Linear(8, classes));
+}
+
+fs::path from_pytorch(const std::string& name) {
+  return source_dir() / "tests/reference/expected" / name;
+}
+
+}  // namespace
+
+TEST_CASE("weights that PyTorch saved give PyTorch's output") {
+  auto model = small_cnn();
+  CHECK(levin::load_weights(
+            *model, from_pytorch(GENERATE("weights.safetensors", "weights.pt")))
+            .empty());
+
+  model->eval();
+  const auto reference = expected("weights");
+  CHECK(gap(model->forward(reference.get<Tensor>("x").to(torch::kFloat)),
+            reference.get<Tensor>("output")) < 1e-6);
+}
+
+TEST_CASE("exported weights have PyTorch's names, types and values") {
+  const TempDir folder;
+  auto model = small_cnn();
+  levin::load_weights(*model, from_pytorch("weights.pt"));
+  levin::save_weights(*model, folder / "own.safetensors");
+
+  const Batch own = levin::read_safetensors(folder / "own.safetensors");
+  const Batch theirs =
+      levin::read_safetensors(from_pytorch("weights.safetensors"));
+  CHECK(own.fields().size() == theirs.fields().size());
+  for (const auto& [name, tensor] : theirs.fields()) {
+    CHECK(own[name].dtype() == tensor.dtype());
+    CHECK(own[name].equal(tensor));
+  }
+}
+
+TEST_CASE(
+    "a strict load changes nothing unless all fits, and a lax one reports") {
+  auto model = small_cnn(/*classes=*/5);
+  model->push_back(torch::nn::PReLU());
+  const auto flat = [&] {
+    return torch::nn::utils::parameters_to_vector(model->parameters());
+  };
+  const auto before = flat();
+  const auto file = from_pytorch("weights.safetensors");
+
+  CHECK_THROWS_WITH(
+      levin::load_weights(*model, file),
+      ContainsSubstring("3.weight") && ContainsSubstring("4.weight"));
+  CHECK(flat().equal(before));
+
+  using Names = std::vector<std::string>;
+  const auto report = levin::load_weights(*model, file, {.strict = false});
+  CHECK(report.missing == Names{"4.weight"});
+  CHECK(report.misshaped == Names{"3.weight", "3.bias"});
+  CHECK(model->named_parameters()["0.weight"].equal(
+      levin::read_safetensors(file)["0.weight"]));
+
+  Scalar other;
+  CHECK(levin::load_weights(other, file, {.strict = false}).unexpected.size() ==
+        9);
+}
