@@ -42,6 +42,7 @@ target_link_libraries(levin
   PUBLIC torch
   PRIVATE Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
           Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:DNNL::dnnl>)
+target_compile_options(levin PRIVATE -idirafter${CMAKE_CURRENT_SOURCE_DIR}/gloo_stand_ins)
 target_precompile_headers(levin REUSE_FROM levin_light_headers)
 target_link_options(levin PRIVATE LINKER:--no-undefined)
 set_target_properties(levin PROPERTIES

@@ -13,6 +13,7 @@
 #include <levin/data/readers.h>
 #include <levin/data/stream_loader.h>
 #include <levin/data/tensor_loader.h>
+#include <levin/distributed/from_c10d.h>
 #include <levin/optim/gradients.h>
 #include <levin/plugin.h>
 #include <levin/train/module.h>

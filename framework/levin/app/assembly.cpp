@@ -8,6 +8,7 @@
 #include <levin/core/collectives.h>
 #include <levin/core/random.h>
 #include <levin/distributed/launch.h>
+#include <levin/distributed/likeness.h>
 #include <levin/loader/plugin_catalog.h>
 #include <levin/plugin/context_data.h>
 
@@ -103,6 +104,9 @@ void enter(Environment& environment, std::optional<Group> own_group) {
   const Options trainer = environment.config["trainer"];
   const Membership membership = Launch(trainer).join(std::move(own_group));
   environment.group = membership.group;
+  if (auto& threads = environment.settings.process.threads; !threads) {
+    threads = membership.threads;
+  }
   environment.placement = Placement::from(trainer, membership.local_rank);
 
   // Without a seed, the program's own torch::manual_seed decides the shuffles.
@@ -149,6 +153,12 @@ void add_callbacks(RunState& run,
   }
 }
 
+void compare_ranks(const RunState& run) {
+  constexpr std::array kCalls = {"fit", "validate", "test", "predict"};
+  check_ranks_alike(run.group(), kCalls.at(static_cast<size_t>(run.stage())),
+                    run.config(), run.weights());
+}
+
 void open_folders(RunState& run) {
   const bool saves = run.stage() == Stage::kFit && !run.settings.is_dev_run &&
                      (run.settings.saves_checkpoints ||
@@ -157,6 +167,8 @@ void open_folders(RunState& run) {
       run.stage() != Stage::kPredict && !run.settings.loggers.empty();
   if (saves || logs) {
     run.folder.open(run.group());
+  } else if (run.group().size() > 1) {
+    run.folder.agree_on_path(run.group());
   }
   for (const Monitor* monitor : run.callbacks.monitors()) {
     if (const auto folder = monitor->own_folder();

@@ -26,6 +26,9 @@ void enter(Environment& environment, std::optional<Group> own_group);
 void add_callbacks(RunState& run,
                    const std::vector<std::shared_ptr<Callback>>& own);
 
+/// Throws on every rank if the ranks differ in their models or their configs.
+void compare_ranks(const RunState& run);
+
 /// Makes and locks the folders that the run will write to, if there are any.
 void open_folders(RunState& run);
 

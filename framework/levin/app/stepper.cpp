@@ -39,6 +39,7 @@ struct Stepper::Data {
   }
 
   void start() {
+    detail::compare_ranks(run);
     detail::add_callbacks(run, {});
     const auto resume_point = detail::find_resume_point(run);
     detail::open_folders(run);

@@ -72,6 +72,7 @@ struct Trainer::Data {
         [&] { folder = run.folder.path(); });
 
     detail::reporting_failure(run, [&] {
+      detail::compare_ranks(run);
       detail::add_callbacks(run, callbacks);
       prepare(run);
       detail::open_folders(run);

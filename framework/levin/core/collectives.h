@@ -23,7 +23,9 @@ class Collectives {
   /// `reduction` is a sum, a minimum or a maximum.
   virtual Wait all_reduce(const at::Tensor& tensor, Reduction reduction) = 0;
   virtual void broadcast(const at::Tensor& tensor, int root) = 0;
-  virtual std::vector<at::Tensor> all_gather(const at::Tensor& tensor) = 0;
+
+  /// A matrix with each rank's elements as a row.
+  virtual at::Tensor all_gather(const at::Tensor& tensor) = 0;
 
   /// `ranks` is sorted and holds this rank.
   virtual std::shared_ptr<Collectives> subgroup(

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
@@ -23,6 +24,18 @@ void in_dense_form(const at::Tensor& tensor, const Operation& operation) {
   if (!tensor.is_contiguous()) {
     tensor.copy_(dense);
   }
+}
+
+std::vector<std::string> gather_padded(detail::Collectives& collectives,
+                                       std::string_view bytes, size_t length) {
+  const auto padded = at::zeros({static_cast<int64_t>(length)}, at::kByte);
+  std::ranges::copy(bytes, static_cast<char*>(padded.data_ptr()));
+
+  std::vector<std::string> gathered;
+  for (const auto& row : collectives.all_gather(padded).unbind()) {
+    gathered.push_back(detail::bytes_of(row));
+  }
+  return gathered;
 }
 
 }  // namespace
@@ -74,17 +87,31 @@ std::vector<std::string> Group::all_gather(std::string_view bytes) const {
     return {std::string(bytes)};
   }
 
-  const auto sizes = at::zeros({size()}, at::kLong);
-  sizes[rank()].fill_(std::ssize(bytes));
-  all_reduce(sizes);
+  // Most messages are short, and fit into one round with their length.
+  constexpr size_t kFirstRound = 2040;
+  const uint64_t own_length = bytes.size();
+  std::string first(reinterpret_cast<const char*>(&own_length),
+                    sizeof own_length);
+  first += bytes.substr(0, kFirstRound);
 
-  const auto padded = at::zeros({sizes.max().item<int64_t>() + 1}, at::kByte);
-  std::ranges::copy(bytes, static_cast<char*>(padded.data_ptr()));
+  std::vector<std::string> gathered =
+      gather_padded(*collectives_, first, sizeof own_length + kFirstRound);
+  std::vector<uint64_t> lengths(size());
+  for (int i = 0; i < size(); ++i) {
+    std::memcpy(&lengths[i], gathered[i].data(), sizeof own_length);
+    gathered[i].erase(0, sizeof own_length);
+  }
 
-  std::vector<std::string> gathered;
-  for (const auto& part : collectives_->all_gather(padded)) {
-    const auto length = sizes[std::ssize(gathered)].item<int64_t>();
-    gathered.push_back(detail::bytes_of(part.narrow(0, 0, length)));
+  if (const uint64_t most = std::ranges::max(lengths); most > kFirstRound) {
+    const auto rests = gather_padded(
+        *collectives_, bytes.substr(std::min(kFirstRound, bytes.size())),
+        most - kFirstRound);
+    for (int i = 0; i < size(); ++i) {
+      gathered[i] += rests[i];
+    }
+  }
+  for (int i = 0; i < size(); ++i) {
+    gathered[i].resize(lengths[i]);
   }
   return gathered;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include <levin/core/group.h>
@@ -11,7 +12,9 @@ namespace levin::detail {
 struct Membership {
   Group group{};
   int local_rank = 0;
-  int local_size = 1;
+
+  /// This rank's share of the threads, if other ranks run on the same cores.
+  std::optional<int> threads{};
 };
 
 /// What the config asks for in the way of processes. Reading it starts nothing.
@@ -19,12 +22,16 @@ class Launch {
  public:
   explicit Launch(const Options& trainer);
 
-  /// Joins the run's processes. A group that the host program hands in wins.
+  /// Joins the run's processes. A group that the host program hands in wins,
+  /// then a launcher's, and only then does "devices" start any.
   Membership join(std::optional<Group> own_group) const;
 
  private:
+  Group join_local_processes() const;
+
   Options devices_;
   int device_count_;
+  std::chrono::milliseconds timeout_;
 };
 
 }  // namespace levin::detail

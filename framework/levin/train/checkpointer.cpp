@@ -271,6 +271,9 @@ void Checkpointer::load_rank_state(const StateDict& state) {
     run_.train_book.absorb(state_of_rank(state, rank).under("logbook/"));
     windows.push_back(state_of_rank(state, rank).under("window/"));
   }
+  if (engine_.descent.is_manual()) {
+    windows = {state_of_rank(state, 0).under("window/")};  // averaged already
+  }
   engine_.descent.load_window(windows);
 
   const StateDict own = state_of_rank(state, group.rank());

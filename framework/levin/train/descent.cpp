@@ -20,10 +20,16 @@ Descent::Descent(RunState& run)
   configure_optimizers();
   check_settings();
 
-  for (size_t i = 0; i < run_.optimizer_list.size(); ++i) {
-    OptimizerParts& parts = run_.optimizer_list[i].parts();
-    syncs_.push_back(
-        std::make_unique<GradientSync>(run_.group(), parts.parameters));
+  const int64_t bucket_bytes = read_bucket_bytes(run_.config()["trainer"]);
+  if (!is_manual_) {
+    sync_.emplace(run_.group(), run_.optimizer_list.front().parameters(),
+                  bucket_bytes);
+  } else if (run_.group().size() > 1) {
+    lockstep_.emplace(run_.group(), run_.optimizer_list, bucket_bytes);
+  }
+
+  for (const Optimizer& optimizer : run_.optimizer_list) {
+    OptimizerParts& parts = optimizer.parts();
     if (parts.scheduler) {
       parts.scheduler->plan(parts.scheduler->steps_per_epoch()
                                 ? run_.planned_epochs
@@ -119,6 +125,9 @@ void Descent::check_settings() const {
 
 void Descent::begin_batch(int64_t samples) {
   batch_samples_ = static_cast<double>(samples);
+  if (lockstep_) {
+    lockstep_->begin_batch(batch_samples_);
+  }
 }
 
 void Descent::backward(const at::Tensor& loss, double factor,
@@ -127,10 +136,16 @@ void Descent::backward(const at::Tensor& loss, double factor,
   run_.call(&Hooks::on_before_backward, loss);
   factor *= scaler_.scale();
   (factor == 1 ? loss : loss * factor).backward({}, retain_graph);
+  if (sync_) {
+    sync_->after_backward();
+  } else if (lockstep_) {
+    lockstep_->after_backward();
+  }
   run_.call(&Hooks::on_after_backward);
 }
 
-void Descent::accumulate(const at::Tensor& total, double weight) {
+void Descent::accumulate(const at::Tensor& total, double weight,
+                         bool ends_window) {
   if (run_.progress.batches_in_window == 0) {
     Optimizer& optimizer = run_.optimizer_list.front();
     run_.call(&Hooks::on_before_zero_grad, optimizer);
@@ -154,12 +169,19 @@ void Descent::accumulate(const at::Tensor& total, double weight) {
         weight * static_cast<double>(run_.settings.accumulate_grad_batches);
   }
   share_.weight += weight;
+  if (ends_window) {
+    sync_->before_last_backward(share_.factor);
+  }
   backward(total, weight / share_.factor, /*retain_graph=*/false);
 }
 
 bool Descent::prepare_gradients(size_t index, const GradientShare& share) {
   Optimizer& optimizer = run_.optimizer_list[index];
-  syncs_[index]->finish(share);
+  if (sync_) {
+    sync_->finish(share);
+  } else if (lockstep_) {
+    lockstep_->settle_gradients();
+  }
   const bool is_finite = scaler_.unscale(optimizer.parameters());
   run_.call(&Hooks::on_before_optimizer_step, optimizer);
 
@@ -214,41 +236,21 @@ void Descent::step(const Closure& recompute) {
   scaler_.update();
 }
 
-/// Ranks without data cannot know which optimizers training_step will step, so
-/// the others tell them. An index of -1 says "no more".
-int64_t Descent::announce(int64_t index) const {
-  if (run_.group().size() == 1) {
-    return index;
-  }
-  const auto agreed = at::scalar_tensor(index, at::kLong);
-  run_.group().all_reduce(agreed, Reduction::kMax);
-  return agreed.item<int64_t>();
-}
-
 void Descent::manual_step(size_t index, const Closure& closure) {
-  const auto agreed =
-      static_cast<size_t>(announce(static_cast<int64_t>(index)));
-  if (agreed != index) {
-    throw Error(fmt::format(
-        "this rank steps optimizer {} while another steps optimizer {}", index,
-        agreed));
+  const GradientShare share{.factor = batch_samples_, .weight = batch_samples_};
+  if (!lockstep_) {
+    step_optimizer(index, share, closure);
+    return;
   }
-  step_optimizer(index, {.factor = batch_samples_, .weight = batch_samples_},
-                 closure);
+  lockstep_->before_step({.optimizer = index, .has_closure = bool(closure)});
+  step_optimizer(index, share, lockstep_->followed(closure));
 }
 
 void Descent::end_manual_batch() {
-  for (int64_t index = announce(-1); index >= 0; index = announce(-1)) {
-    Optimizer& optimizer = run_.optimizer_list.at(index);
-    const Closure no_loss = [&] {
-      optimizer.zero_grad();
-      return at::Tensor();
-    };
-    optimizer.zero_grad();
-    step_optimizer(
-        index, {.factor = 0, .weight = 0},
-        optimizer.parts().algorithm->needs_closure() ? no_loss : nullptr);
-    optimizer.zero_grad();
+  while (const auto step = lockstep_ ? lockstep_->follow() : std::nullopt) {
+    const Closure no_loss = [] { return at::Tensor(); };
+    step_optimizer(step->optimizer, {.factor = 0, .weight = 0},
+                   lockstep_->followed(step->has_closure ? no_loss : nullptr));
   }
   scaler_.update();
 }

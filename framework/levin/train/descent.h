@@ -1,11 +1,12 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <vector>
 
 #include <levin/distributed/gradient_sync.h>
 #include <levin/optim/algorithm.h>
 #include <levin/optim/gradients.h>
+#include <levin/train/lockstep.h>
 #include <levin/train/run_state.h>
 
 namespace levin::detail {
@@ -27,7 +28,7 @@ class Descent {
 
   /// Adds a batch's gradient to the window. `total` is undefined if the batch
   /// was skipped, or this rank had no part in it.
-  void accumulate(const at::Tensor& total, double weight);
+  void accumulate(const at::Tensor& total, double weight, bool ends_window);
 
   /// Steps on the window's weighted mean gradient. `recompute` gives the
   /// batch's total again, for an optimizer that asks for it.
@@ -52,13 +53,13 @@ class Descent {
   void step_optimizer(size_t index, const GradientShare& share,
                       const Closure& closure);
   void manual_step(size_t index, const Closure& closure);
-  int64_t announce(int64_t index) const;
   bool prepare_gradients(size_t index, const GradientShare& share);
 
   RunState& run_;
   LossScaler& scaler_;
   bool is_manual_;
-  std::vector<std::unique_ptr<GradientSync>> syncs_;
+  std::optional<GradientSync> sync_;  // under automatic optimization
+  std::optional<Lockstep> lockstep_;  // under manual, on several ranks
 
   GradientShare share_{.factor = 0, .weight = 0};
   at::Tensor latest_total_;

@@ -73,7 +73,7 @@ void Engine::train_batch(Batch batch, bool is_last) {
   if (descent.is_manual()) {
     descent.end_manual_batch();
   } else {
-    descent.accumulate(run_.latest_report.total(), weight);
+    descent.accumulate(run_.latest_report.total(), weight, ends_window);
     if (ends_window) {
       descent.step([&] {
         const Step again = forward(batch);

@@ -54,6 +54,9 @@ namespace {
 
 constexpr int64_t kAllBatches = -1;
 
+// Without barriers, a rank's death would only show at the end of a long pass.
+constexpr int64_t kBatchesBetweenBarriers = 16;
+
 /// Each rank's batch-norm statistics come from its own slices. All must judge
 /// the same model: the one that a checkpoint holds.
 void share_buffers(const RunState& run) {
@@ -173,6 +176,10 @@ void Evaluation::run_loader(Part& part, int64_t most_batches) {
   Logbook steps;
   for (; auto batch = feed.next(); ++run_.cursor.batch_index) {
     run_batch(part, run_.environment.placement.place(std::move(*batch)));
+    if ((run_.cursor.batch_index + 1) % kBatchesBetweenBarriers == 0 &&
+        run_.group().size() > 1) {
+      run_.group().barrier();
+    }
     if (!run_.sanity_checking()) {
       part.book.defer_step(steps, fmt::format("{} ", part.batches_logged++));
     }

@@ -256,8 +256,10 @@ void fit(RunState& run, const Loader& train, const LoaderList& validation,
          std::optional<Checkpoint> resume_point) {
   FitLoop(run, train, validation).run(std::move(resume_point));
 
-  // The program after the fit draws the same numbers on every rank again.
+  // The program after the fit has the same model on every rank again, and
+  // draws the same numbers.
   if (run.group().size() > 1) {
+    broadcast_all(run.group(), buffers_of(run.module()));
     const auto state = generator_state(global_generator());
     run.group().broadcast(state);
     set_generator_state(global_generator(), state);

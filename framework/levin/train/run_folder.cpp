@@ -23,15 +23,26 @@ void RunFolder::open(const Group& group) {
   path_ = group.all_gather(path).front();
 }
 
-fs::path RunFolder::make_next_version() const {
-  make_folders(root_);
+void RunFolder::agree_on_path(const Group& group) {
+  const fs::path own =
+      path_.value_or(root_ / fmt::format("version_{}", next_version()));
+  path_ = group.all_gather(own.string()).front();
+}
+
+int64_t RunFolder::next_version() const {
   int64_t next = 0;
-  for (const auto& entry : fs::directory_iterator(root_)) {
+  std::error_code no_root_yet;
+  for (const auto& entry : fs::directory_iterator(root_, no_root_yet)) {
     next = std::max(next, version_of(entry.path()).value_or(-1) + 1);
   }
+  return next;
+}
+
+fs::path RunFolder::make_next_version() const {
+  make_folders(root_);
 
   // Of two runs that start together, only one can create a folder.
-  for (;; ++next) {
+  for (int64_t next = next_version();; ++next) {
     auto folder = root_ / fmt::format("version_{}", next);
     std::error_code error;
     if (fs::create_directory(folder, error)) {

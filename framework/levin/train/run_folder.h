@@ -18,6 +18,9 @@ class RunFolder {
   /// Makes and locks the folder, and tells the other ranks where it is.
   void open(const Group& group);
 
+  /// Gives all ranks the path, but makes nothing, in case nobody writes there.
+  void agree_on_path(const Group& group);
+
   /// Locks a further folder that the run writes to.
   void lock(const fs::path& folder);
 
@@ -26,6 +29,7 @@ class RunFolder {
   bool is_open() const { return is_open_; }
 
  private:
+  int64_t next_version() const;
   fs::path make_next_version() const;
 
   fs::path root_;

@@ -113,7 +113,15 @@ std::optional<double> RunState::fresh_metric(std::string_view name) {
   const bool is_fresh =
       train_book.step_value(name) ||
       measured_at_.find(name) == static_cast<double>(progress.global_step);
-  return is_fresh ? metric(name) : std::nullopt;
+  const auto value = is_fresh ? metric(name) : std::nullopt;
+  if (!value || group().size() == 1) {
+    return value;
+  }
+
+  // A metric may pool over some ranks only, but all must decide alike.
+  const auto of_rank_zero = tensor_of_numbers({*value});
+  group().broadcast(of_rank_zero);
+  return value_of(of_rank_zero);
 }
 
 void RunState::require_metric(const std::string& name,
@@ -144,7 +152,9 @@ NamedTensors RunState::weights() const {
 }
 
 fs::path RunState::log_dir() {
-  folder.open(Group());  // with several ranks it was opened at the start
+  if (group().rank() == 0) {
+    folder.open(Group());  // the other ranks learnt the path at the start
+  }
   return folder.path().value_or("");
 }
 

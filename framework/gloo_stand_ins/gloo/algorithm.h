@@ -1,0 +1,2 @@
+// Nothing from this header is needed.
+#pragma once

@@ -1,0 +1,43 @@
+// The only place that knows Gloo and NCCL by their classes.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/Store.hpp>
+
+namespace levin::detail {
+
+using StorePtr = c10::intrusive_ptr<c10d::Store>;
+using BackendPtr = c10::intrusive_ptr<c10d::Backend>;
+
+struct Backends {
+  BackendPtr cpu;
+
+  /// Null where the CPU's back end carries a device's tensors too.
+  BackendPtr device{};
+};
+
+/// The ranks that are about to connect, and the store that they share.
+struct Meeting {
+  StorePtr store;
+  int rank;
+  int size;
+  std::chrono::milliseconds timeout;
+};
+
+/// Returns once all ranks have come. It calls `watch` while it waits.
+void wait_for_all(const Meeting& meeting, const std::function<void()>& watch);
+
+/// Gloo listens on `address`, or on `interface` if that is not empty.
+Backends connect_backends(const Meeting& meeting, const std::string& address,
+                          const std::string& interface);
+
+/// Back ends of the same kind and on the same network, for other ranks.
+Backends connect_like(const Backends& model, const Meeting& meeting);
+
+bool is_gloo(const c10d::Backend& backend);
+
+}  // namespace levin::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <levin/distributed/c10d/backends.h>
+
+namespace levin::detail {
+
+/// A failing rank's last words to the others, and the end of its connections.
+/// They go over Gloo and not through the store, which may die with rank 0.
+class Farewell {
+ public:
+  /// Starts to listen. That takes no thread and no polling.
+  explicit Farewell(BackendPtr backend);
+
+  /// Whether another rank has begun to say farewell.
+  bool has_come() const;
+
+  /// What another rank said, or nothing if none speaks within a moment.
+  std::string hear();
+
+  /// Tells each rank that is still there.
+  void say(std::string_view words) const;
+
+  /// Makes all operations with this rank fail, on this rank and on the others.
+  void hang_up() const;
+
+ private:
+  BackendPtr backend_;
+  std::vector<at::Tensor> inbox_;
+  c10::intrusive_ptr<c10d::Work> listening_;
+};
+
+}  // namespace levin::detail

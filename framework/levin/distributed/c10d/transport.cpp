@@ -1,0 +1,156 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+
+#include <levin/core/error.h>
+#include <levin/distributed/c10d/transport.h>
+
+namespace levin::detail {
+namespace {
+
+/// Gloo knows fewer types than LibTorch, and a copy needs none.
+at::Tensor raw_bytes(const at::Tensor& tensor) {
+  return tensor.as_strided({tensor.numel()}, {1}).view(at::kByte);
+}
+
+/// The first sentence, without the "[file:line]" that Gloo puts before it.
+std::string gist_of(std::string message) {
+  if (const auto end = message.find("] ");
+      message.starts_with('[') && end != std::string::npos) {
+    message.erase(0, end + 2);
+  }
+  return message.substr(0, std::min(message.find(". "), message.find('\n')));
+}
+
+std::string explained(const std::string& cause) {
+  const bool is_timeout = cause.find("Timed out") != std::string::npos ||
+                          cause.find("timeout") != std::string::npos;
+  return fmt::format(
+      "{} ({})",
+      is_timeout ? "another rank did not answer within trainer.timeout. It has "
+                   "stalled, or makes other collective calls than this one"
+                 : "lost the connection to another rank. It has died, or has "
+                   "given up on a rank that stalled",
+      gist_of(cause));
+}
+
+}  // namespace
+
+C10dCollectives::C10dCollectives(Backends backends, StorePtr store,
+                                 std::function<void()> on_failure)
+    : backends_(std::move(backends)),
+      store_(std::move(store)),
+      on_failure_(std::move(on_failure)),
+      farewell_(backends_.cpu) {}
+
+c10d::Backend& C10dCollectives::backend_for(const at::Tensor& tensor) const {
+  if (!failure_.empty()) {
+    throw Error("this group is closed, since " + failure_);
+  }
+  return tensor.is_cpu() || !backends_.device ? *backends_.cpu
+                                              : *backends_.device;
+}
+
+Collectives::Wait C10dCollectives::all_reduce(const at::Tensor& tensor,
+                                              Reduction reduction) {
+  c10d::AllreduceOptions options;
+  options.reduceOp = reduction == Reduction::kSum   ? c10d::ReduceOp::SUM
+                     : reduction == Reduction::kMin ? c10d::ReduceOp::MIN
+                                                    : c10d::ReduceOp::MAX;
+  std::vector<at::Tensor> tensors = {
+      tensor.is_complex() ? at::view_as_real(tensor) : tensor};
+  return [this, work = backend_for(tensor).allreduce(tensors, options)] {
+    wait_for(*work);
+  };
+}
+
+void C10dCollectives::broadcast(const at::Tensor& tensor, int root) {
+  c10d::BroadcastOptions options;
+  options.rootRank = root;
+  std::vector<at::Tensor> tensors = {raw_bytes(tensor)};
+  wait_for(*backend_for(tensor).broadcast(tensors, options));
+}
+
+at::Tensor C10dCollectives::all_gather(const at::Tensor& tensor) {
+  auto gathered = tensor.new_empty({size(), tensor.numel()});
+  std::vector<at::Tensor> own = {raw_bytes(tensor)};
+  std::vector<std::vector<at::Tensor>> rows = {
+      gathered.view(at::kByte).unbind()};
+  wait_for(*backend_for(tensor).allgather(rows, own));
+  return gathered;
+}
+
+std::shared_ptr<Collectives> C10dCollectives::subgroup(
+    const std::vector<int>& ranks) {
+  if (const auto found = subgroups_.find(ranks); found != subgroups_.end()) {
+    return found->second;
+  }
+  if (!store_ || !is_gloo(*backends_.cpu)) {
+    throw Error(
+        "a subgroup needs Gloo and a store, but from_c10d was given none");
+  }
+
+  // A host may wrap one group many times, so each meeting gets a number.
+  const auto name = fmt::format("levin/subgroup/{}", fmt::join(ranks, ","));
+  const auto number = store_->add(fmt::format("{}/calls/{}", name, rank()), 1);
+  const Meeting meeting{.store = c10::make_intrusive<c10d::PrefixStore>(
+                            fmt::format("{}/{}", name, number), store_),
+                        .rank = static_cast<int>(
+                            std::ranges::find(ranks, rank()) - ranks.begin()),
+                        .size = static_cast<int>(ranks.size()),
+                        .timeout = backends_.cpu->getBackendOptions()->timeout};
+  wait_for_all(meeting, [this] {
+    if (farewell_.has_come()) {
+      fail("a rank left while a subgroup was being made");
+    }
+  });
+  return subgroups_[ranks] = std::make_shared<C10dCollectives>(
+             connect_like(backends_, meeting), meeting.store, on_failure_);
+}
+
+void C10dCollectives::wait_for(c10d::Work& work) {
+  try {
+    work.wait();
+  } catch (const std::exception& error) {
+    fail(message_of(error));
+  }
+}
+
+void C10dCollectives::fail(const std::string& cause) {
+  if (failure_.empty()) {
+    const std::string last_words = farewell_.hear();
+    close(last_words.empty()
+              ? fmt::format("rank {}: {}", rank(), explained(cause))
+              : last_words,
+          /*tells_others=*/false);
+  }
+  throw Error(failure_);
+}
+
+void C10dCollectives::abandon(std::string_view reason) {
+  close(fmt::format("rank {} failed: {}", rank(), reason),
+        /*tells_others=*/true);
+}
+
+void C10dCollectives::close(const std::string& failure, bool tells_others) {
+  if (!failure_.empty()) {
+    return;
+  }
+  failure_ = failure;
+  if (on_failure_) {
+    on_failure_();
+  }
+
+  if (tells_others) {
+    farewell_.say(failure);
+  }
+  farewell_.hang_up();
+  if (backends_.device) {
+    backends_.device->abort();
+  }
+  for (const auto& entry : subgroups_) {
+    entry.second->close(failure, /*tells_others=*/true);
+  }
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include <levin/core/collectives.h>
+#include <levin/distributed/c10d/backends.h>
+#include <levin/distributed/c10d/farewell.h>
+
+namespace levin::detail {
+
+/// A Group's collectives on c10d. The first failure closes all connections,
+/// those of subgroups too, so that it spreads to every rank at once.
+class C10dCollectives final : public Collectives {
+ public:
+  /// Subgroups meet in `store`, which may be null.
+  C10dCollectives(Backends backends, StorePtr store,
+                  std::function<void()> on_failure = {});
+
+  int rank() const override { return backends_.cpu->getRank(); }
+  int size() const override { return backends_.cpu->getSize(); }
+
+  Wait all_reduce(const at::Tensor& tensor, Reduction reduction) override;
+  void broadcast(const at::Tensor& tensor, int root) override;
+  at::Tensor all_gather(const at::Tensor& tensor) override;
+  std::shared_ptr<Collectives> subgroup(const std::vector<int>& ranks) override;
+  void abandon(std::string_view reason) override;
+
+ private:
+  c10d::Backend& backend_for(const at::Tensor& tensor) const;
+  void wait_for(c10d::Work& work);
+  [[noreturn]] void fail(const std::string& cause);
+  void close(const std::string& failure, bool tells_others);
+
+  Backends backends_;
+  StorePtr store_;
+  std::function<void()> on_failure_;
+  Farewell farewell_;
+  std::map<std::vector<int>, std::shared_ptr<C10dCollectives>> subgroups_;
+  std::string failure_;
+};
+
+}  // namespace levin::detail

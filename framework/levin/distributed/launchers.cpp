@@ -1,0 +1,176 @@
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <limits>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <levin/core/error.h>
+#include <levin/core/random.h>
+#include <levin/distributed/launchers.h>
+
+namespace levin::detail {
+namespace {
+
+constexpr int kMostRanks = 1 << 20;
+
+struct LauncherVariables {
+  const char* rank;
+  const char* size;
+  const char* local_rank;
+};
+
+// The innermost comes first: torchrun and mpirun may themselves run under srun.
+constexpr std::array<LauncherVariables, 4> kLaunchers = {{
+    {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_RANK"},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"},
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID"},
+}};
+
+std::optional<std::string> first_variable(
+    std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (auto value = variable(name)) {
+      return value;
+    }
+  }
+  return std::nullopt;
+}
+
+/// A batch script and an interactive shell have the variables of task 0 too,
+/// though no other task is running.
+bool is_slurm_shell() {
+  constexpr std::string_view kInteractiveStep = "4294967290";
+  const auto step = variable("SLURM_STEP_ID");
+  return step ? step == kInteractiveStep : variable("ENVIRONMENT") == "BATCH";
+}
+
+/// "gpu[03-05,9],cpu1" gives "gpu03".
+std::string first_host(std::string_view list) {
+  std::string host;
+  while (!list.empty() && list.front() != ',') {
+    if (list.front() == '[') {
+      host += list.substr(1, list.find_first_of(",-]") - 1);
+      list.remove_prefix(std::min(list.find(']'), list.size() - 1));
+    } else {
+      host += list.front();
+    }
+    list.remove_prefix(1);
+  }
+  return host;
+}
+
+std::string meeting_host(const Seat& seat, const LauncherVariables& launcher) {
+  if (const auto host = variable("MASTER_ADDR")) {
+    return *host;
+  }
+  if (first_variable({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) ==
+          std::to_string(seat.size) ||
+      first_variable({"SLURM_STEP_NUM_NODES", "SLURM_NNODES"}) == "1") {
+    return "127.0.0.1";
+  }
+
+  // Under mpirun, a step is that of its daemons, and leaves the first node out.
+  const bool is_srun =
+      !first_variable({"OMPI_COMM_WORLD_RANK", "MPI_LOCALRANKID"});
+  const auto nodes =
+      first_variable({is_srun ? "SLURM_STEP_NODELIST" : "SLURM_JOB_NODELIST",
+                      "SLURM_JOB_NODELIST", "SLURM_NODELIST"});
+  if (!nodes) {
+    throw Error(fmt::format(
+        "MASTER_ADDR is not set, but {} is {}. Set it to the machine of rank 0",
+        launcher.size, seat.size));
+  }
+  return first_host(*nodes);
+}
+
+/// What all ranks of a job can read alike, and other jobs cannot. It is empty
+/// if the launcher has no such name.
+std::string job_name(const Seat& seat) {
+  if (const auto name = variable("PMIX_NAMESPACE")) {
+    return *name;
+  }
+  if (const auto local_size = variable("MPI_LOCALNRANKS")) {
+    return local_size == std::to_string(seat.size)
+               ? std::to_string(::getppid())
+               : variable("SLURM_JOB_ID").value_or("");
+  }
+  const auto job = variable("SLURM_JOB_ID");
+  return job ? *job + "." + variable("SLURM_STEP_ID").value_or("") : "";
+}
+
+uint16_t meeting_port(const Seat& seat) {
+  if (const auto port = integer_variable(
+          "MASTER_PORT", 1, std::numeric_limits<uint16_t>::max())) {
+    return *port;
+  }
+  // Jobs that share a machine get ports of their own, below the range that
+  // Linux hands out by itself. The last resort is PyTorch's default.
+  const std::string job = job_name(seat);
+  return job.empty() ? 29500 : 15000 + (derive_seed(0, job) % 14000);
+}
+
+Seat read_seat(const LauncherVariables& launcher, int size) {
+  Seat seat{.rank = integer_variable(launcher.rank, 0, size - 1).value_or(0),
+            .size = size,
+            .local_rank = integer_variable(launcher.local_rank, 0, size - 1)};
+  seat.host = meeting_host(seat, launcher);
+  seat.port = meeting_port(seat);
+  seat.is_port_served_by_launcher =
+      variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
+  seat.job = variable("TORCHELASTIC_RESTART_COUNT").value_or("");
+  return seat;
+}
+
+}  // namespace
+
+std::optional<std::string> variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr || *value == '\0' ? std::nullopt
+                                            : std::optional<std::string>(value);
+}
+
+std::optional<int> integer_variable(const char* name, int low, int high) {
+  const auto text = variable(name);
+  if (!text) {
+    return std::nullopt;
+  }
+  int value = 0;
+  const char* end = text->data() + text->size();
+  const auto result = std::from_chars(text->data(), end, value);
+  if (result.ec != std::errc() || result.ptr != end || value < low ||
+      value > high) {
+    throw Error(fmt::format(
+        "the environment variable {} is \"{}\", expected a whole number from "
+        "{} to {}",
+        name, *text, low, high));
+  }
+  return value;
+}
+
+std::optional<Seat> seat_from_launcher() {
+  for (const auto& launcher : kLaunchers) {
+    if (!variable(launcher.rank) || !variable(launcher.size)) {
+      continue;
+    }
+    const int size = integer_variable(launcher.size, 1, kMostRanks).value_or(1);
+    if (size == 1 || (&launcher == &kLaunchers.back() && is_slurm_shell())) {
+      return std::nullopt;
+    }
+    return read_seat(launcher, size);
+  }
+
+  // Training alone here would pass for success, on each machine by itself.
+  if (integer_variable("WORLD_SIZE", 1, kMostRanks) > 1) {
+    throw Error("WORLD_SIZE is set, but RANK is not. Set both or neither");
+  }
+  if (variable("MASTER_ADDR") && variable("RANK").value_or("0") != "0") {
+    throw Error("RANK is set, but WORLD_SIZE is not. Set both or neither");
+  }
+  return std::nullopt;
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <levin/core/collectives.h>
+
+namespace levin::detail {
+
+/// This process's place in a job, and where the job's processes meet.
+struct Seat {
+  int rank = 0;
+  int size = 1;
+  std::optional<int> local_rank{};
+
+  /// They meet in a file if there is one, and else at a host's port.
+  std::string file{};
+  std::string host{};
+  uint16_t port = 0;
+  bool is_port_served_by_launcher = false;
+
+  /// Tells this job from an earlier one that met in the same place.
+  std::string job{};
+};
+
+struct Rendezvous {
+  Seat seat;
+
+  /// How long to wait for another rank, now and in each collective.
+  std::chrono::milliseconds timeout;
+
+  /// Called while waiting for the others. It throws if one will never come.
+  std::function<void()> watch{};
+
+  /// Called once, if the group fails or is abandoned.
+  std::function<void()> on_failure{};
+};
+
+/// Meets the job's other processes. Each call gives new connections, so all
+/// must call it equally often.
+std::shared_ptr<Collectives> connect(const Rendezvous& rendezvous);
+
+}  // namespace levin::detail
