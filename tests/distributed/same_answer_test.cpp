@@ -1,0 +1,130 @@
+#include "job.h"
+
+using namespace testing;
+
+namespace {
+
+Options classifier(std::string_view more) {
+  return scenario("classify", R"({
+    "trainer": {"max_epochs": 3},
+    "metrics": [{"name": "global_average_loss"}, {"name": "accuracy"},
+                {"name": "auroc"}]})")
+      .merged(json(more));
+}
+
+/// The example's own plugins. Its random mixing factors are fixed, and its
+/// batches stay whole, since each rank would split its own slice.
+Options adversarial_example() {
+  const Options example =
+      Options::load(source_dir() / "examples/gan/config.json");
+  Options config = scenario("generate", R"({"trainer": {"max_epochs": 2}})");
+  for (const char* key : {"optimizer", "losses", "callbacks"}) {
+    config = config.with(key, example[key].to_json());
+  }
+  return config.with("losses[0].options.split_batch", "false")
+      .with("losses[0].options.regularizers[0].options.mix", "mix");
+}
+
+Configs ways_to_train() {
+  return {{"plain", classifier("{}")},
+          {"small_buckets", classifier(R"({
+         "trainer": {"bucket_cap_mb": 0.0003},
+         "optimizer": {"name": "adamw", "options": {"lr": 0.01}}})")},
+          {"weighted_windows", classifier(R"({
+         "trainer": {"accumulate_grad_batches": 4, "gradient_clip_val": 0.2,
+                     "bucket_cap_mb": 0},
+         "optimizer": {"name": "sgd", "options": {"lr": 0.1, "momentum": 0.9}},
+         "model": {"way": "weighted"}})")},
+          {"penalties", classifier(R"({
+         "trainer": {"bucket_cap_mb": 0},
+         "regularizers": [
+           {"name": "gradient_penalty", "weight": 0.5,
+            "options": {"mode": "input", "field": "x"}},
+           {"name": "l2", "weight": 0.01, "every_n_steps": 2,
+            "options": {"target": "parameters"}}]})")},
+          {"changed_gradients", classifier(R"({
+         "trainer": {"bucket_cap_mb": 0},
+         "optimizer": {"name": "sgd", "options": {"lr": 0.1}},
+         "model": {"way": "meddling"}})")},
+          {"streams", classifier(R"({
+         "trainer": {"accumulate_grad_batches": 3}, "model": {"streams": true}})")},
+          {"monitors", classifier(R"({
+         "trainer": {"max_epochs": 9, "num_sanity_val_steps": 2},
+         "lr_scheduler": {"name": "exponential", "options": {"gamma": 0.5}},
+         "callbacks": [
+           {"name": "ema", "options": {"decay": 0.5}},
+           {"name": "early_stopping",
+            "options": {"monitor": "val_loss", "min_delta": 9, "patience": 1}}]})")},
+          {"manual", classifier(R"({"model": {"way": "manual"}})")},
+          {"lbfgs", classifier(R"({"trainer": {"max_epochs": 1},
+                               "model": {"way": "lbfgs"}})")},
+          {"adversarial", adversarial_example()},
+          {"train_adv", scenario("train_adversary")}};
+}
+
+/// The samples that the ranks trained on in an epoch.
+Tensor ids_in(const Job& job, int size, int epoch) {
+  std::vector<Tensor> ids;
+  ids.reserve(size);
+  for (int rank = 0; rank < size; ++rank) {
+    ids.push_back(
+        job.seen("plain", rank).tensor("ids/" + std::to_string(epoch)));
+  }
+  return torch::cat(ids);
+}
+
+}  // namespace
+
+TEST_CASE("1, 2 and 3 ranks end with the same weights and metrics") {
+  const Configs configs = ways_to_train();
+  const Job alone;
+  alone.run_on(1, configs);
+
+  const StateDict plain = alone.seen("plain", 0);
+  const auto change_of = [&](const std::string& name) {
+    return gap(plain.tensor("weights/" + name),
+               plain.tensor("initial/weights/" + name));
+  };
+  CHECK(change_of("twice.weight") > 1e-3);
+  CHECK(change_of("rare.weight") > 1e-3);
+  CHECK(change_of("unused.weight") == 0);
+  CHECK(plain.number("results/val_samples") == 43);
+  CHECK(alone.seen("monitors", 0).integer("step") == 14);
+
+  for (const int size : {2, 3}) {
+    const Job job;
+    job.run_on(size, configs);
+    for (const auto& entry : configs) {
+      const std::string& way = entry.first;
+      CAPTURE(size, way);
+      check_same_end(alone.seen(way, 0), job.seen(way, 0), 1e-10);
+      for (int rank = 1; rank < size; ++rank) {
+        check_same_end(job.seen(way, 0), job.seen(way, rank), 0);
+      }
+    }
+
+    CHECK(ids_in(job, size, 0).msort().equal(torch::arange(43)));
+    CHECK(ids_in(job, size, 1).msort().equal(torch::arange(43)));
+    CHECK_FALSE(ids_in(job, size, 0).equal(ids_in(job, size, 1)));
+  }
+}
+
+TEST_CASE("gradients travel during backward, once in a window") {
+  const Options windows = scenario(
+      "count_collectives",
+      R"({"trainer": {"precision": "32-true", "accumulate_grad_batches": 2}})");
+  const Job job;
+  job.run_on(2, {{"one_bucket", windows},
+                 {"four_buckets", windows.with("trainer.bucket_cap_mb", "0")}});
+
+  // Besides the buckets, the ranks agree on stopping, in one collective.
+  const StateDict one = job.seen("one_bucket", 1);
+  CHECK(one.integer("first_batch") == 0);
+  CHECK(one.integer("second_batch") == 2);
+  CHECK(one.integer("epoch_end") <= 3);  // for eleven logged names
+
+  const StateDict four = job.seen("four_buckets", 1);
+  CHECK(four.integer("first_batch") == 0);
+  CHECK(four.integer("in_backward") == 2);
+  CHECK(four.integer("second_batch") == 5);
+}
