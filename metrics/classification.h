@@ -4,6 +4,9 @@
 #include <cmath>
 #include <optional>
 #include <string>
+#include <vector>
+
+#include <c10/util/accumulate.h>
 
 #include <levin/operators.h>
 #include <levin/plugin.h>
@@ -32,19 +35,17 @@ class Classification {
 
   Samples samples(const levin::Batch& data, const at::Tensor& output) const {
     const at::Tensor& target = data[field_];
-    const int64_t width = output.dim() == 0 ? 1 : output.size(-1);
-    const bool is_binary =
-        width < 2 || output.numel() != target.numel() * width;
-    if (is_binary && output.numel() != target.numel()) {
+    const bool is_binary = !has_classes_last(output, target);
+    if (is_binary && !line_up(output.sizes(), target.sizes())) {
       throw levin::Error(
           c10::str("the output has the shape ", output.sizes(),
                    " and the field \"", field_, "\" ", target.sizes(),
                    ". Expected one label for each row, with the classes last"));
     }
 
-    Samples kept{
-        .scores = output.reshape({target.numel(), is_binary ? 1 : width}),
-        .labels = target.reshape({-1}).to(at::kLong)};
+    Samples kept{.scores = output.reshape(
+                     {target.numel(), is_binary ? 1 : output.size(-1)}),
+                 .labels = target.reshape({-1}).to(at::kLong)};
     if (target.is_floating_point() &&
         !kept.labels.eq(target.flatten()).all().item<bool>()) {
       throw levin::Error("the field \"" + field_ +
@@ -92,6 +93,25 @@ class Classification {
   }
 
  private:
+  /// Whether two shapes list their elements in one order. Counting alone would
+  /// pair [B, T] with [T, B].
+  static bool line_up(c10::IntArrayRef first, c10::IntArrayRef second) {
+    auto a = first.vec();
+    auto b = second.vec();
+    std::erase(a, 1);
+    std::erase(b, 1);
+    const bool is_one_flat = a.size() < 2 || b.size() < 2;
+    return is_one_flat ? c10::multiply_integers(a) == c10::multiply_integers(b)
+                       : a == b;
+  }
+
+  static bool has_classes_last(const at::Tensor& output,
+                               const at::Tensor& target) {
+    return output.dim() > 0 && output.size(-1) > 1 &&
+           output.sizes() != target.sizes() &&
+           line_up(output.sizes().slice(0, output.dim() - 1), target.sizes());
+  }
+
   /// Only on the CPU, since reading the labels on a device means waiting for
   /// it.
   void check_labels(const Samples& samples) const {

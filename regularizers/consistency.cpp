@@ -5,6 +5,16 @@
 
 namespace {
 
+bool can_broadcast(c10::IntArrayRef a, c10::IntArrayRef b) {
+  for (auto x = a.rbegin(), y = b.rbegin(); x != a.rend() && y != b.rend();
+       ++x, ++y) {
+    if (*x != *y && *x != 1 && *y != 1) {
+      return false;
+    }
+  }
+  return true;
+}
+
 class Consistency final : public levin::Regularizer {
  public:
   static constexpr std::string_view name() { return "consistency"; }
@@ -29,6 +39,12 @@ class Consistency final : public levin::Regularizer {
   levin::Term compute(const levin::Batch& data, const at::Tensor& output,
                       const levin::Context& /*context*/) override {
     const at::Tensor& pair = data[field_];
+    if (!can_broadcast(pair.sizes(), output.sizes())) {
+      throw levin::Error(
+          c10::str("the field \"", field_, "\" has the shape ", pair.sizes(),
+                   ", expected one that broadcasts with the output's, ",
+                   output.sizes()));
+    }
     if (metric_ == "cosine") {
       const auto other = pair.to(output.scalar_type()).expand_as(output);
       const auto lengths =
