@@ -81,13 +81,14 @@ add_dependencies(levin_installed levin)
 add_subdirectory(tool)
 
 include(CMakePackageConfigHelpers)
+configure_file(cmake/levinConfig.cmake.in levinConfig.cmake @ONLY)
 write_basic_package_version_file(levinConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 
 install(TARGETS levin EXPORT levinTargets LIBRARY DESTINATION lib)
 install(DIRECTORY levin DESTINATION include FILES_MATCHING PATTERN "*.h")
 install(EXPORT levinTargets NAMESPACE levin:: DESTINATION lib/cmake/levin)
 install(FILES
-  cmake/levinConfig.cmake
   cmake/levin_add_plugin.cmake
+  ${CMAKE_CURRENT_BINARY_DIR}/levinConfig.cmake
   ${CMAKE_CURRENT_BINARY_DIR}/levinConfigVersion.cmake
   DESTINATION lib/cmake/levin)
