@@ -34,25 +34,30 @@ class Generator : public levin::Module {
     return step;
   }
 
-  // During validation the weights are the moving average that the config asks
+  // In these two hooks the weights are the moving average that the config asks
   // for.
   void on_validation_epoch_end(levin::Run& run) override {
-    if (run.sanity_checking() || run.group().rank() != 0) {
-      return;
+    if (!run.sanity_checking() && run.group().rank() == 0) {
+      run.log_image("samples",
+                    draw(run, "epoch_" + std::to_string(run.current_epoch())));
     }
-    const auto grid =
-        levin::image_grid(generate(portrait_noise_), /*columns=*/12);
-    const auto name = "epoch_" + std::to_string(run.current_epoch()) + ".png";
-    levin::write_png(run.log_dir() / "samples" / name, grid);
-    run.log_image("samples", grid);
   }
 
   void on_fit_end(levin::Run& run) override {
-    std::cerr << "The samples are in " << (run.log_dir() / "samples").string()
-              << '\n';
+    if (run.group().rank() == 0) {
+      draw(run, "final");
+      std::cerr << "The samples are in " << (run.log_dir() / "samples").string()
+                << '\n';
+    }
   }
 
  private:
+  torch::Tensor draw(levin::Run& run, const std::string& name) {
+    auto grid = levin::image_grid(generate(portrait_noise_), /*columns=*/12);
+    levin::write_png(run.log_dir() / "samples" / (name + ".png"), grid);
+    return grid;
+  }
+
   torch::Tensor generate(const torch::Tensor& noise) {
     return generator_->forward(noise).view({-1, 1, 28, 28});
   }
