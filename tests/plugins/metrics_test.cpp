@@ -1,0 +1,150 @@
+#include "support.h"
+
+namespace testing {
+namespace {
+
+/// A metric's value after it has seen the rows in batches of `batch_size`.
+Tensor measured(std::string_view name, const Options& options,
+                const Tensor& output, const Batch& data,
+                int64_t batch_size = 1000) {
+  const auto metric = Registry().create<levin::Metric>(name, options);
+  for (int64_t row = 0; row < output.size(0); row += batch_size) {
+    Batch batch;
+    for (const auto& [field, values] : data.fields()) {
+      batch.set(field, values.slice(0, row, row + batch_size));
+    }
+    metric->update(batch, {.output = output.slice(0, row, row + batch_size)});
+  }
+  levin::Group alone;
+  return metric->compute(alone);
+}
+
+double score(std::string_view name, std::string_view options,
+             std::string_view output, std::string_view labels,
+             int64_t batch_size = 1000) {
+  return number(measured(name, json(options), numbers(output),
+                         {{"y", numbers(labels)}}, batch_size));
+}
+
+/// The score of these predictions among four classes.
+double class_score(std::string_view name, std::string_view options,
+                   std::string_view predictions, std::string_view labels) {
+  const Tensor output =
+      torch::one_hot(numbers(predictions).to(torch::kLong), 4);
+  return number(measured(name, json(options), output.to(torch::kFloat),
+                         {{"y", numbers(labels)}}));
+}
+
+TEST_CASE("the metrics give torchmetrics' values, however the data is cut") {
+  const Options reference = expected("metrics");
+  Batch data;
+  for (const auto& field : reference["data"].keys()) {
+    data.set(field, reference["data"].get<Tensor>(field));
+  }
+
+  const auto cases = reference["cases"].items();
+  REQUIRE(cases.size() > 50);
+  for (const Options& one : cases) {
+    for (const int64_t batch_size : {60, 7, 1}) {
+      CAPTURE(one.to_json(), batch_size);
+      const Tensor value =
+          measured(one.get<std::string>("name"), one["options"],
+                   data[one.get<std::string>("output")], data, batch_size);
+      // torchmetrics divides in float32.
+      CHECK(gap(value, one.get<Tensor>("value")) < 1e-6);
+    }
+  }
+}
+
+TEST_CASE("AUROC neither guesses what a score is nor saturates") {
+  CHECK(score("auroc", "{}", "[0.9, 1.2]", "[0, 1]", /*batch_size=*/1) == 1);
+  CHECK(score("auroc", "{}", "[50, 60, 70]", "[0, 1, 1]") == 1);
+  CHECK(score("auroc", "{}", "[[0, 50], [0, 60], [0, 70]]", "[0, 1, 1]") == 1);
+  CHECK(score("auroc", "{}", R"([[0, "-inf"], [0, 1]])", "[0, 1]") == 1);
+  CHECK(std::isnan(score("auroc", "{}", "[1, 2]", "[1, 1]")));
+}
+
+TEST_CASE(
+    "scores between 0 and 1 are logits unless the options say otherwise") {
+  CHECK(score("accuracy", "{}", "[0.2, 0.9]", "[1, 1]") == 1);
+  CHECK(score("accuracy", R"({"input": "probs"})", "[0.2, 0.9]", "[1, 1]") ==
+        0.5);
+}
+
+TEST_CASE("an absent class does not drag an average down") {
+  for (const char* name : {"precision", "recall", "f1"}) {
+    CAPTURE(name);
+    CHECK(class_score(name, "{}", "[0, 1, 1]", "[0, 1, 1]") == 1);
+  }
+  CHECK(score("auroc", "{}", "[[1, 0, 0], [0, 1, 0]]", "[0, 1]") == 1);
+
+  // Class 3 is predicted once, and is never the label: it has no recall.
+  CHECK(class_score("recall", "{}", "[0, 1, 3]", "[0, 1, 1]") == 0.75);
+  CHECK(class_score("precision", "{}", "[0, 1, 3]", "[0, 1, 1]") ==
+        near(2.0 / 3));
+}
+
+TEST_CASE("an ignored class does not drag an average down") {
+  const char* options = R"({"ignore_index": 0})";
+  const char* predictions = "[2, 1, 0, 2]";
+  const char* labels = "[0, 1, 1, 2]";
+  CHECK(class_score("precision", options, predictions, labels) == 1);
+  CHECK(class_score("recall", options, predictions, labels) == 0.75);
+  CHECK(class_score("f1", options, predictions, labels) == near(5.0 / 6));
+}
+
+TEST_CASE("metrics take tokens, an empty batch, and no data at all") {
+  CHECK(score("perplexity", "{}", "[[[0, 0, 0], [5, 5, 5]]]", "[[0, 2]]") ==
+        near(3));
+
+  for (const char* name : {"accuracy", "f1", "auroc"}) {
+    CAPTURE(name);
+    const auto metric = Registry().create<levin::Metric>(name);
+    levin::Group alone;
+    CHECK(std::isnan(number(metric->compute(alone))));
+    metric->update({{"y", torch::arange(0)}}, {.output = torch::zeros({0, 3})});
+    metric->update({{"y", torch::arange(3)}}, {.output = torch::eye(3)});
+    CHECK(number(metric->compute(alone)) == 1);
+  }
+}
+
+TEST_CASE("a metric says what is wrong with its input") {
+  CHECK_THROWS_WITH(score("accuracy", "{}", "[[1, 2]]", "[2]"),
+                    ContainsSubstring("holds the label 2, expected 0 to 1"));
+  CHECK_THROWS_WITH(score("f1", "{}", "[[1, 2]]", "[0.5]"),
+                    ContainsSubstring("holds fractions"));
+  CHECK_THROWS_WITH(score("auroc", "{}", "[[1, 2, 3]]", "[[0, 1]]"),
+                    ContainsSubstring("Expected one label for each row"));
+  CHECK_THROWS_WITH(score("accuracy", "{}", "[[1, 2, 3], [4, 5, 6]]",
+                          "[[0, 1], [0, 1], [0, 1]]"),
+                    ContainsSubstring("has the shape [2, 3] and the field"));
+  CHECK_THROWS_WITH(score("accuracy", R"({"top_k": 3})", "[[1, 2]]", "[0]"),
+                    ContainsSubstring("top_k is 3"));
+  CHECK_THROWS_WITH(score("mean_squared_error", "{}", "[[1, 2]]", "[1]"),
+                    ContainsSubstring("has the shape [1]"));
+  CHECK_THROWS_WITH(score("recall", R"({"target_field": "z"})", "[1]", "[1]"),
+                    ContainsSubstring(R"(no field "z")"));
+  CHECK(score("mean_absolute_error", "{}", "[[1], [5]]", "[2, 2]") == 2);
+}
+
+TEST_CASE("the Trainer logs a metric by stage, without the padding") {
+  Scalar model;
+  model.step = [](const Batch& batch) {
+    return Step{
+        .loss = numbers("0"), .output = batch["x"], .mask = batch["x"].ne(0)};
+  };
+  const levin::TensorLoader loader(
+      {{"x", numbers("[1, -1, 0, 1, 1]")}, {"y", numbers("[1, 1, 1, 0, 1]")}},
+      {.batch_size = 3});
+  const auto results = levin::Trainer(quiet(R"({"metrics": [
+    {"name": "accuracy", "as": "hits"}, {"name": "confusion_matrix"},
+    {"name": "recall", "stages": ["train"]}]})"))
+                           .validate(model, loader);
+  CHECK(results.at("val_hits") == 0.5);
+  CHECK(results.at("val_confusion_matrix/0/1") == 1);
+  CHECK(results.at("val_confusion_matrix/1/1") == 2);
+  CHECK_FALSE(results.contains("val_recall"));
+}
+
+}  // namespace
+}  // namespace testing
