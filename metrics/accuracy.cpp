@@ -1,9 +1,44 @@
+#include <ATen/ops/empty.h>
+
 #include "classification.h"
 #include "summed_metric.h"
 
 namespace {
 
 using metrics::Classification;
+
+/// The hits and the count in one plain loop. On a small batch, the six tensor
+/// operations that do the same would take a fifth of the whole step.
+at::Tensor count_hits(const metrics::Samples& samples) {
+  const auto scores = samples.scores.accessor<float, 2>();
+  const auto labels = samples.labels.accessor<int64_t, 1>();
+
+  int64_t hits = 0;
+  for (int64_t row = 0; row < scores.size(0); ++row) {
+    // As in argmax, the first of equal scores wins, and NaN is the greatest.
+    int64_t guess = 0;
+    float best = scores[row][0];
+    for (int64_t column = 1; column < scores.size(1); ++column) {
+      const float score = scores[row][column];
+      const bool wins = !(score <= best) && !std::isnan(best);
+      guess = wins ? column : guess;
+      best = wins ? score : best;
+    }
+    hits += guess == labels[row] ? 1 : 0;
+  }
+
+  auto sum = at::empty({2}, at::kDouble);
+  sum.data_ptr<double>()[0] = static_cast<double>(hits);
+  sum.data_ptr<double>()[1] = static_cast<double>(scores.size(0));
+  return sum;
+}
+
+bool suits_plain_loop(const metrics::Samples& samples) {
+  constexpr int64_t kMostScores = 16384;
+  return samples.scores.is_cpu() && samples.labels.is_cpu() &&
+         samples.scores.scalar_type() == at::kFloat && !samples.is_binary() &&
+         samples.scores.numel() <= kMostScores;
+}
 
 class Accuracy final : public metrics::SummedMetric {
  public:
@@ -27,6 +62,9 @@ class Accuracy final : public metrics::SummedMetric {
   at::Tensor sum_of(const levin::Batch& data,
                     const at::Tensor& output) const override {
     const auto samples = task_.samples(data, output);
+    if (top_k_ == 1 && suits_plain_loop(samples)) {
+      return count_hits(samples);
+    }
     if (top_k_ == 1) {
       return total_and_count(
           task_.predictions(samples, threshold_).eq(samples.labels));

@@ -36,7 +36,15 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
   }
 
   void update(const at::Tensor& loss, int64_t count) override {
-    add(sum_of(loss, count), count);
+    // Tensor arithmetic on one number would cost microseconds a step.
+    if (count > 0 && loss.defined() && loss.numel() == 1 && loss.is_cpu() &&
+        sum_.is_cpu()) {
+      const double factor = takes_average_ ? static_cast<double>(count) : 1;
+      *sum_.data_ptr<double>() += loss.item<double>() * factor;
+      count_ += count;
+    } else {
+      add(sum_of(loss, count), count);
+    }
   }
 
   at::Tensor forward(const at::Tensor& loss, int64_t count) override {
@@ -68,12 +76,12 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
   }
 
   void save(levin::StateDict& state) const override {
-    state.set("loss_sum", sum_);
+    state.set("loss_sum", sum_.clone());
     state.set_integer("num_measurements", count_);
   }
 
   void load(const levin::StateDict& state) override {
-    sum_ = state.tensor("loss_sum");
+    sum_ = state.tensor("loss_sum").clone();
     count_ = state.integer("num_measurements");
   }
 

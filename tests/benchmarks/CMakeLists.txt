@@ -11,3 +11,10 @@ endfunction()
 
 levin_add_benchmark(bench_side side.cpp levin_side.cpp libtorch_side.cpp)
 add_dependencies(bench_side levin_adversarial levin_gradient_penalty)
+
+find_package(fmt REQUIRED)
+levin_add_benchmark(bench_studies
+  studies/main.cpp studies/overhead.cpp studies/scaling.cpp studies/sweep.cpp)
+target_link_libraries(bench_studies PRIVATE fmt::fmt)
+target_compile_definitions(bench_studies PRIVATE CONFIDENCE_PLUGIN="$<TARGET_FILE:confidence>")
+add_dependencies(bench_studies confidence levin_accuracy levin_global_average_loss levin_l2)
