@@ -11,7 +11,6 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(OpenMP)
-find_package(dnnl 3 CONFIG QUIET)
 
 # Tensors and the standard library, precompiled once for the framework and the
 # shipped plugins. A file that uses it starts in a third of the time.
@@ -23,13 +22,6 @@ target_precompile_headers(levin_light_headers PRIVATE
 set_target_properties(levin_light_headers PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS levin/*.cpp)
-if(dnnl_FOUND)
-  list(FILTER sources EXCLUDE REGEX "/no_onednn.cpp$")
-else()
-  message(STATUS "Levin: oneDNN was not found, so matrix products use LibTorch's kernels")
-  list(FILTER sources EXCLUDE REGEX "/onednn.cpp$")
-endif()
-
 add_library(levin SHARED ${sources})
 add_library(levin::levin ALIAS levin)
 target_compile_features(levin PUBLIC cxx_std_20)
@@ -41,13 +33,25 @@ target_include_directories(levin PUBLIC
 target_link_libraries(levin
   PUBLIC torch
   PRIVATE Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
-          Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:DNNL::dnnl>)
+          Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_compile_options(levin PRIVATE -idirafter${CMAKE_CURRENT_SOURCE_DIR}/gloo_stand_ins)
 target_precompile_headers(levin REUSE_FROM levin_light_headers)
-target_link_options(levin PRIVATE LINKER:--no-undefined)
 set_target_properties(levin PROPERTIES
   SOVERSION 1 # the major number of the plugin interface
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# Clang leaves a sanitizer's runtime for the program to link.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_link_options(levin PRIVATE LINKER:--no-undefined)
+endif()
+
+# oneDNN is opened at run time. This is where to look if the loader does not find it.
+find_library(LEVIN_ONEDNN libdnnl.so.3)
+if(NOT LEVIN_ONEDNN)
+  message(STATUS "Levin: oneDNN was not found, so matrix products may use LibTorch's kernels")
+endif()
+set_source_files_properties(levin/runtime/onednn.cpp PROPERTIES
+  COMPILE_DEFINITIONS LEVIN_ONEDNN_PATH="${LEVIN_ONEDNN}" SKIP_PRECOMPILE_HEADERS ON)
 
 # Only one file uses OpenMP, and the flag would not suit the
 # precompiled header.

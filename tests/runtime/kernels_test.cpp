@@ -14,7 +14,7 @@ namespace {
 
 levin::detail::TuningOptions with_onednn() {
   if (!levin::detail::has_onednn()) {
-    SKIP("built without oneDNN");
+    SKIP("oneDNN is not installed");
   }
   return {.onednn_matmul = true};
 }

@@ -24,9 +24,9 @@ class ConvNet : public levin::Module {
   bool saw_channels_last = false;
 
  private:
-  nn::Conv2d first_ = register_module("first", nn::Conv2d(1, 8, 3));
-  nn::Conv2d second_ = register_module("second", nn::Conv2d(8, 8, 3));
-  nn::Linear hidden_ = register_module("hidden", nn::Linear(128, 96));
+  nn::Conv2d first_ = register_module("first", nn::Conv2d(1, 16, 3));
+  nn::Conv2d second_ = register_module("second", nn::Conv2d(16, 16, 3));
+  nn::Linear hidden_ = register_module("hidden", nn::Linear(256, 96));
   nn::Linear head_ = register_module("head", nn::Linear(96, 10));
 };
 

@@ -1,4 +1,4 @@
-// All that Levin asks of oneDNN, which a build may lack.
+// All that Levin asks of oneDNN, which a machine may lack.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ LEVIN_API bool has_onednn();
 
 /// MKL keeps its best kernels for Intel's processors. The choice goes by the
 /// processor and never by timing, since it changes rounding.
-bool cpu_favours_onednn();
+bool is_onednn_faster();
 
 /// A float32 matrix whose rows, or else whose columns, are dense.
 struct Matrix {

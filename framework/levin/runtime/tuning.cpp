@@ -32,11 +32,11 @@ TuningOptions TuningOptions::from(const Options& trainer) {
   const auto matmul = trainer.choice("matmul", {"auto", "onednn", "stock"});
   if (matmul == "onednn" && !has_onednn()) {
     trainer["matmul"].fail(
-        R"(this Levin was built without oneDNN; use "auto" or "stock")");
+        R"(oneDNN (libdnnl.so.3) was not found; use "auto" or "stock")");
   }
   return {.enabled = trainer.get("tuned", true),
           .onednn_matmul =
-              matmul == "auto" ? cpu_favours_onednn() : matmul == "onednn",
+              matmul == "auto" ? is_onednn_faster() : matmul == "onednn",
           .channels_last = trainer.get("channels_last", true),
           .flush_denormals = trainer.get("flush_denormals", true)};
 }

@@ -56,10 +56,10 @@ std::vector<Shape> shapes() {
           dense(5, 1023, 5),
           varying,
           convolution("conv 1x15x15 to 5", {1, 15, 15}, {1, 5, 3}),
-          convolution("conv 3x17x9 to 13", {3, 17, 9}, {3, 13, 5}),
+          convolution("conv 3x17x9 to 17", {3, 17, 9}, {3, 17, 5}),
           convolution("conv 33x5x5 to 47", {33, 5, 5}, {33, 47, 3}),
-          convolution("depthwise 9x9x9", {9, 9, 9},
-                      nn::Conv2dOptions(9, 9, 3).groups(9)),
+          convolution("depthwise 19x7x7", {19, 7, 7},
+                      nn::Conv2dOptions(19, 19, 3).groups(19)),
           {"attention 7x30", {7, 30}, [] {
              return nn::Sequential(std::make_shared<Attention>());
            }}};

@@ -17,6 +17,9 @@ using c10::DispatchKey;
 using c10::DispatchKeySet;
 using c10::SymIntArrayRef;
 
+// With fewer channels than a vector holds, the layers that follow are slower.
+constexpr int64_t kFewestChannels = 16;
+
 /// A channels-last weight makes a convolution, and the layers after it, work
 /// in that layout. The copy is made per call, so the parameter itself, its
 /// optimizer state and checkpoints keep the layout that the user gave them.
@@ -26,7 +29,8 @@ Tensor tuned_weight(DispatchKeySet keys, const Tensor& input,
   // In inference mode view() would bypass tolerant_view, below.
   if (tuning == nullptr || !tuning->options.channels_last || input.dim() != 4 ||
       weight.dim() != 4 || weight.scalar_type() == at::kDouble ||
-      weight.numel() > input.numel() || c10::InferenceMode::is_enabled()) {
+      weight.size(0) < kFewestChannels || weight.numel() > input.numel() ||
+      c10::InferenceMode::is_enabled()) {
     return weight;
   }
   tuning->has_changed_layouts = true;
