@@ -1,7 +1,9 @@
+#include <future>
 #include <thread>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sched.h>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
@@ -11,6 +13,7 @@
 #endif
 
 #include <levin/core/error.h>
+#include <levin/distributed/addresses.h>
 #include <levin/distributed/blocked_signals.h>
 #include <levin/distributed/c10d/backends.h>
 
@@ -44,6 +47,21 @@ Backends connect_on(const Meeting& meeting,
   return {.cpu = c10::make_intrusive<Gloo>(part_of(meeting, "gloo"),
                                            meeting.rank, meeting.size, options),
           .device = connect_nccl(meeting)};
+}
+
+/// A device's thread spins while a sender holds their lock. Where the ranks
+/// fill the cores, it would preempt that very sender, and spin for a whole time
+/// slice. So it inherits a policy under which waking up preempts nobody.
+auto make_loopback_device(const std::string& address) {
+  return std::async(std::launch::async,
+                    [&] {
+                      if (::sched_getscheduler(0) == SCHED_OTHER) {
+                        const sched_param no_priority{};
+                        ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
+                      }
+                      return Gloo::createDeviceForHostname(address);
+                    })
+      .get();
 }
 
 std::string arrival_key(int rank) {
@@ -103,9 +121,12 @@ void wait_for_all(const Meeting& meeting, const std::function<void()>& watch) {
 Backends connect_backends(const Meeting& meeting, const std::string& address,
                           const std::string& interface) {
   const BlockedSignals blocked;
+  if (!interface.empty()) {
+    return connect_on(meeting, {Gloo::createDeviceForInterface(interface)});
+  }
   return connect_on(
-      meeting, {interface.empty() ? Gloo::createDeviceForHostname(address)
-                                  : Gloo::createDeviceForInterface(interface)});
+      meeting, {is_loopback(address) ? make_loopback_device(address)
+                                     : Gloo::createDeviceForHostname(address)});
 }
 
 Backends connect_like(const Backends& model, const Meeting& meeting) {
