@@ -109,6 +109,22 @@ TEST_CASE("1, 2 and 3 ranks end with the same weights and metrics") {
   }
 }
 
+TEST_CASE(
+    "in float32, with fractional weights, ranks differ only by rounding") {
+  const Configs configs = {{"narrow", scenario("classify", R"({
+    "trainer": {"precision": "32-true", "accumulate_grad_batches": 2},
+    "optimizer": {"name": "sgd", "options": {"lr": 0.1}},
+    "model": {"way": "weighted", "token_weight": 0.001}})")}};
+  const Job alone;
+  const Job job;
+  alone.run_on(1, configs);
+  job.run_on(3, configs);
+
+  REQUIRE(job.seen("narrow", 0).tensor("weights/head.bias").scalar_type() ==
+          torch::kFloat);
+  check_same_end(alone.seen("narrow", 0), job.seen("narrow", 2), 1e-5);
+}
+
 TEST_CASE("gradients travel during backward, once in a window") {
   const Options windows = scenario(
       "count_collectives",

@@ -142,11 +142,13 @@ levin::StreamLoader as_stream(const levin::Loader& loader) {
 StateDict classify(Trainer& trainer) {
   const Options options = trainer.config()["model"];
   const auto ids = torch::arange(kSamples);
-  const Batch data = {{"x", torch::randn({kSamples, 4}, torch::kDouble)},
-                      {"y", torch::randint(3, {kSamples})},
-                      {"tokens", torch::randint(1, 9, {kSamples})},
-                      {"is_rare", ids % 21 == 1},
-                      {"id", ids}};
+  const Batch data = {
+      {"x", torch::randn({kSamples, 4})},
+      {"y", torch::randint(3, {kSamples})},
+      {"tokens", torch::randint(1, 9, {kSamples}, torch::kDouble) *
+                     options.get("token_weight", 1.0)},
+      {"is_rare", ids % 21 == 1},
+      {"id", ids}};
   const levin::TensorLoader shuffled(
       data, {.batch_size = kBatchSize, .shuffle = true});
   const levin::TensorLoader ordered(data, {.batch_size = kBatchSize});
