@@ -19,48 +19,99 @@ bool is_16_bit(const at::Tensor& tensor) {
          tensor.scalar_type() == at::kBFloat16;
 }
 
+Selection selection_by_mask(const Step& step) {
+  const at::Tensor& mask = step.mask;
+  if (!mask.defined()) {
+    return {};
+  }
+  if (mask.scalar_type() != at::kBool || mask.dim() == 0 ||
+      (step.output.defined() && !lines_up(step.output, mask))) {
+    throw Error(fmt::format(
+        "Step::mask is {}, expected booleans in the leading shape of "
+        "Step::output, which is {}",
+        describe(mask), describe(step.output)));
+  }
+  return {.indices = mask.flatten().nonzero().squeeze(1),
+          .masked_dimensions = mask.dim()};
+}
+
+/// Tells which of a batch's fields Step::mask is about.
+class MaskReach {
+ public:
+  MaskReach(const Batch& batch, const at::Tensor& mask,
+            const at::Tensor& indices)
+      : mask_(mask), indices_(indices) {
+    for (const auto& [name, field] : batch.fields()) {
+      if (field.is_same(mask)) {
+        own_extent_ = batch.extent(name);
+      }
+    }
+  }
+
+  bool covers(const at::Tensor& field, const Extent* extent) {
+    if (!mask_.defined() || !lines_up(field, mask_)) {
+      return false;
+    }
+    if (extent == nullptr) {
+      return true;
+    }
+    // There may be as many edges as nodes, so shapes alone are not enough. A
+    // mask of unknown level at least cannot be about rows that are padding.
+    return extent->dimension == 0 &&
+           (own_extent_ != nullptr ? own_extent_->level == extent->level
+                                   : last_row() < extent->real);
+  }
+
+ private:
+  int64_t last_row() {
+    if (!last_row_) {
+      last_row_ = indices_.numel() == 0 ? -1
+                                        : indices_[-1].item<int64_t>() /
+                                              (mask_.numel() / mask_.size(0));
+    }
+    return *last_row_;
+  }
+
+  const at::Tensor& mask_;
+  const at::Tensor& indices_;
+  const Extent* own_extent_ = nullptr;
+  std::optional<int64_t> last_row_;
+};
+
 }  // namespace
 
 at::Tensor Selection::applied_to(const at::Tensor& tensor) const {
-  const auto kept =
-      indices.defined()
-          ? tensor.flatten(0, masked_dimensions - 1).index_select(0, indices)
-          : tensor;
+  at::Tensor kept = tensor;
+  if (indices.defined()) {
+    kept = tensor.flatten(0, masked_dimensions - 1).index_select(0, indices);
+  } else if (extent) {
+    kept = tensor.narrow(extent->dimension, 0, extent->real);
+  }
   return is_16_bit(kept) ? kept.to(at::kFloat) : kept;
 }
 
 RealRows real_rows(const Batch& batch, const Step& step) {
   RealRows real{.data = batch, .output = step.output, .selections = {}};
-  const at::Tensor& mask = step.mask;
-  if (!mask.defined() && !(step.output.defined() && is_16_bit(step.output))) {
-    return real;
-  }
-
-  Selection pattern;
-  if (mask.defined()) {
-    if (mask.scalar_type() != at::kBool || mask.dim() == 0 ||
-        (step.output.defined() && !lines_up(step.output, mask))) {
-      throw Error(fmt::format(
-          "Step::mask is {}, expected booleans in the leading shape of "
-          "Step::output, which is {}",
-          describe(mask), describe(step.output)));
-    }
-    pattern.indices = mask.flatten().nonzero().squeeze(1);
-    pattern.masked_dimensions = mask.dim();
-  }
-  const auto select_rows = [&](const at::Tensor& whole) {
-    Selection& selection = real.selections.emplace_back(pattern);
+  const auto select = [&](const at::Tensor& whole, Selection selection) {
     selection.whole = whole;
     selection.rows = selection.applied_to(whole);
-    return selection.rows;
+    return real.selections.emplace_back(std::move(selection)).rows;
   };
 
-  if (step.output.defined()) {
-    real.output = select_rows(step.output);
+  const Selection by_mask = selection_by_mask(step);
+  if (step.output.defined() &&
+      (step.mask.defined() || is_16_bit(step.output))) {
+    real.output = select(step.output, by_mask);
   }
+
+  MaskReach reach(batch, step.mask, by_mask.indices);
   for (const auto& [name, field] : batch.fields()) {
-    if (mask.defined() && lines_up(field, mask)) {
-      real.data.set(name, select_rows(field));
+    const Extent* extent = batch.extent(name);
+    if (reach.covers(field, extent)) {
+      real.data.set(name, select(field, by_mask));
+    } else if (extent != nullptr &&
+               extent->real < field.size(extent->dimension)) {
+      real.data.set(name, select(field, {.extent = *extent}));
     }
   }
   return real;

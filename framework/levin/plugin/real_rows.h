@@ -1,6 +1,7 @@
 // Takes the padding out of a batch, so that no plugin needs to know about it.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <levin/core/api.h>
@@ -11,10 +12,14 @@ namespace levin::detail {
 
 /// How a tensor that a plugin is handed came from one that the module used.
 struct Selection {
-  at::Tensor whole;
-  at::Tensor indices;  // undefined when every row is kept
+  at::Tensor whole{};
+  at::Tensor rows{};
+
+  /// The rows that Step::mask keeps, or else the field's own real part. With
+  /// neither, every row is kept.
+  at::Tensor indices{};
   int64_t masked_dimensions = 0;
-  at::Tensor rows;
+  std::optional<Extent> extent{};
 
   /// The same rows of a tensor that is shaped like `whole`.
   at::Tensor applied_to(const at::Tensor& tensor) const;
@@ -26,8 +31,9 @@ struct RealRows {
   std::vector<Selection> selections;
 };
 
-/// Applies Step::mask to the output and to the fields that line up with it. A
-/// 16-bit output is widened to float32, so that sums over it stay accurate.
+/// Applies Step::mask to the output and to the fields that line up with it, and
+/// cuts any other field to its Extent. A 16-bit output is widened to float32,
+/// so that sums over it stay accurate.
 LEVIN_API RealRows real_rows(const Batch& batch, const Step& step);
 
 /// Step::weight or its default. Checks it, and that the loss is a scalar.
