@@ -76,8 +76,9 @@ if(LEVIN_JOIN_SOURCES AND NOT CMAKE_UNITY_BUILD)
   endforeach()
 
   # These few need the whole of ATen.
+  file(GLOB module_sources levin/graph/nn/*.cpp levin/parity/*.cpp)
   set_source_files_properties(
-    levin/core/nn.cpp levin/optim/torch_optimizer.cpp levin/runtime/precision.cpp
+    levin/core/nn.cpp levin/optim/torch_optimizer.cpp levin/runtime/precision.cpp ${module_sources}
     PROPERTIES UNITY_GROUP aten)
 endif()
 

@@ -1,0 +1,161 @@
+#include <algorithm>
+#include <span>
+
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
+#include <levin/core/tensors.h>
+#include <levin/graph/nn/batch_norm.h>
+#include <levin/graph/nn/layer_parts.h>
+
+namespace levin {
+namespace {
+
+thread_local const at::Tensor* current_norm_mask = nullptr;
+
+}  // namespace
+
+BatchNormMask::BatchNormMask(at::Tensor mask)
+    : mask_(std::move(mask)),
+      outer_(std::exchange(current_norm_mask, &mask_)) {}
+
+BatchNormMask::~BatchNormMask() {
+  current_norm_mask = outer_;
+}
+
+MaskedBatchNorm1dImpl::MaskedBatchNorm1dImpl(int64_t in_channels,
+                                             const BatchNormOptions& options)
+    : channels_(in_channels), options_(options) {
+  const detail::LayerBuilder builder(*this, "BatchNorm");
+  builder.check_size("in_channels", in_channels);
+  if (options.allow_single_element && !options.track_running_stats) {
+    builder.fail("allow_single_element needs track_running_stats");
+  }
+
+  if (options.affine) {
+    weight_ = register_parameter("weight", torch::ones({in_channels}));
+    bias_ = register_parameter("bias", torch::zeros({in_channels}));
+  }
+  if (options.track_running_stats) {
+    running_mean_ =
+        register_buffer("running_mean", torch::zeros({in_channels}));
+    running_var_ = register_buffer("running_var", torch::ones({in_channels}));
+    num_batches_tracked_ =
+        register_buffer("num_batches_tracked", torch::zeros({}, at::kLong));
+  }
+}
+
+at::Tensor MaskedBatchNorm1dImpl::forward(const at::Tensor& x,
+                                          const at::Tensor& mask) {
+  const at::Tensor& real = mask.defined() || current_norm_mask == nullptr
+                               ? mask
+                               : *current_norm_mask;
+  check(x, real);
+  if (!real.defined()) {
+    return over_all_rows(x);
+  }
+  if (!real.is_cpu()) {
+    return over_masked_rows(x, real, is_training() || !running_mean_.defined());
+  }
+
+  // On the CPU a count costs nothing, and real rows that come first can take
+  // LibTorch's own kernel.
+  const auto dense = real.contiguous();
+  const std::span flags(dense.const_data_ptr<bool>(), dense.numel());
+  const int64_t count = std::ranges::count(flags, true);
+  if (count == x.size(0)) {
+    return over_all_rows(x);
+  }
+  if (std::ranges::find(flags, false) - flags.begin() == count) {
+    const auto out = over_all_rows(x.narrow(0, 0, count));
+    return at::cat({out, out.new_zeros({x.size(0) - count, channels_})});
+  }
+  return over_masked_rows(x, real, uses_batch_statistics(count));
+}
+
+void MaskedBatchNorm1dImpl::check(const at::Tensor& x,
+                                  const at::Tensor& mask) const {
+  if (!x.defined() || x.dim() != 2 || x.size(1) != channels_) {
+    throw Error(fmt::format(
+        "levin::BatchNorm: x is {}, expected a matrix with {} columns",
+        detail::describe(x), channels_));
+  }
+  if (mask.defined() && (mask.scalar_type() != at::kBool || mask.dim() != 1 ||
+                         mask.size(0) != x.size(0))) {
+    throw Error(fmt::format(
+        "levin::BatchNorm: the mask is {}, expected a boolean for each of the "
+        "{} rows",
+        detail::describe(mask), x.size(0)));
+  }
+}
+
+bool MaskedBatchNorm1dImpl::uses_batch_statistics(int64_t rows) const {
+  if (running_mean_.defined() && (!is_training() || rows == 0)) {
+    return false;
+  }
+  if (rows == 1 && !options_.allow_single_element) {
+    throw Error(
+        "levin::BatchNorm: the batch has 1 real row, expected at least 2 for a "
+        "variance. Set allow_single_element to use the running statistics");
+  }
+  return rows != 1;
+}
+
+double MaskedBatchNorm1dImpl::next_momentum() {
+  num_batches_tracked_.add_(1);
+  return options_.momentum ? *options_.momentum
+                           : 1 / num_batches_tracked_.item<double>();
+}
+
+at::Tensor MaskedBatchNorm1dImpl::over_all_rows(const at::Tensor& x) {
+  const bool uses_batch = uses_batch_statistics(x.size(0));
+  const double momentum =
+      uses_batch && running_mean_.defined() ? next_momentum() : 0;
+  return at::batch_norm(x, weight_, bias_, running_mean_, running_var_,
+                        uses_batch, momentum, options_.eps,
+                        at::globalContext().userEnabledCuDNN());
+}
+
+/// No shape here depends on the mask's values, and nothing is read back.
+at::Tensor MaskedBatchNorm1dImpl::over_masked_rows(const at::Tensor& x,
+                                                   const at::Tensor& mask,
+                                                   bool uses_batch) {
+  const auto is_padding = mask.logical_not().unsqueeze(1);
+  const auto rows = x.to(at::promote_types(x.scalar_type(), at::kFloat))
+                        .masked_fill(is_padding, 0);
+  const auto count = mask.sum();
+
+  const auto mean =
+      uses_batch ? rows.sum(0) / count.clamp_min(1) : running_mean_;
+  const auto centred = (rows - mean).masked_fill(is_padding, 0);
+  at::Tensor variance = running_var_;
+  if (uses_batch) {
+    const auto squares = centred.square().sum(0);
+    variance = squares / count.clamp_min(1);
+    if (running_mean_.defined()) {
+      const at::NoGradGuard no_grad;
+      const auto share =
+          (count > 1).to(running_mean_.dtype()) * next_momentum();
+      running_mean_.add_((mean - running_mean_) * share);
+      running_var_.add_(((squares / (count - 1).clamp_min(1)) - running_var_) *
+                        share);
+    }
+  }
+
+  auto out = centred * (variance + options_.eps).rsqrt();
+  if (options_.affine) {
+    out = bias_.addcmul(out, weight_).masked_fill(is_padding, 0);
+  }
+  return out.to(x.scalar_type());
+}
+
+BatchNormImpl::BatchNormImpl(int64_t in_channels,
+                             const BatchNormOptions& options)
+    : module_(register_module("module", std::make_shared<MaskedBatchNorm1dImpl>(
+                                            in_channels, options))) {}
+
+at::Tensor BatchNormImpl::forward(const at::Tensor& x, const at::Tensor& mask) {
+  return module_->forward(x, mask);
+}
+
+}  // namespace levin

@@ -1,0 +1,134 @@
+#include <ATen/Parallel.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <levin/core/error.h>
+#include <levin/graph/nn/row_sum.h>
+#include <levin/runtime/tuning.h>
+
+namespace levin::detail {
+namespace {
+
+using RowIndex = std::optional<at::Tensor>;
+
+template <typename Number>
+void add_row(const Number* __restrict row, Number* __restrict sum,
+             int64_t width) {
+  // Compilers vectorize a block of fixed length even at -O2.
+  constexpr int64_t kBlock = 8;
+  int64_t column = 0;
+  for (; column + kBlock <= width; column += kBlock) {
+    for (int64_t i = 0; i < kBlock; ++i) {
+      sum[column + i] += row[column + i];
+    }
+  }
+  for (; column < width; ++column) {
+    sum[column] += row[column];
+  }
+}
+
+template <typename Number>
+void add_indexed_rows(const at::Tensor& values, const RowIndex& from,
+                      const RowIndex& to, const at::Tensor& sums) {
+  const int64_t count = (from ? from : to)->numel();
+  const int64_t width = c10::multiply_integers(values.sizes().slice(1));
+  const auto* sources = from ? from->const_data_ptr<int64_t>() : nullptr;
+  const auto* targets = to ? to->const_data_ptr<int64_t>() : nullptr;
+  const auto* input = values.const_data_ptr<Number>();
+  auto* output = sums.mutable_data_ptr<Number>();
+  const int64_t input_rows = values.size(0);
+  const int64_t output_rows = sums.size(0);
+
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t source = sources != nullptr ? sources[i] : i;
+    const int64_t target = targets != nullptr ? targets[i] : i;
+    if (source < 0 || source >= input_rows || target < 0 ||
+        target >= output_rows) {
+      throw Error(c10::str("cannot add row ", source, " of ", input_rows,
+                           " to row ", target, " of ", output_rows));
+    }
+    add_row(input + (source * width), output + (target * width), width);
+  }
+}
+
+/// One pass, with no row stored for each edge. Its derivative is itself with
+/// the indices exchanged, so derivatives of any order work.
+struct FusedRowSum : torch::autograd::Function<FusedRowSum> {
+  static at::Tensor forward(torch::autograd::AutogradContext* context,
+                            const at::Tensor& values, const RowIndex& from,
+                            const RowIndex& to, int64_t rows) {
+    context->save_for_backward(
+        {from.value_or(at::Tensor()), to.value_or(at::Tensor())});
+    context->saved_data["rows"] = values.size(0);
+
+    auto shape = values.sizes().vec();
+    shape[0] = rows;
+    auto sums = values.new_zeros(shape);
+    (values.scalar_type() == at::kFloat
+         ? add_indexed_rows<float>
+         : add_indexed_rows<double>)(values.contiguous(), from, to, sums);
+    return sums;
+  }
+
+  static torch::autograd::variable_list backward(
+      torch::autograd::AutogradContext* context,
+      const torch::autograd::variable_list& gradients) {
+    const auto indices = context->get_saved_variables();
+    return {sum_rows(gradients[0], indices[1], indices[0],
+                     context->saved_data["rows"].toInt()),
+            {},
+            {},
+            {}};
+  }
+};
+
+bool suits_fused_sum(const at::Tensor& values, const at::Tensor& index) {
+  // It uses one thread, so many threads on a large graph stay with LibTorch.
+  constexpr int64_t kSmallWork = int64_t{1} << 20;
+  constexpr int kFewThreads = 4;
+  const int64_t work =
+      index.numel() * c10::multiply_integers(values.sizes().slice(1));
+  return Tuning::current() != nullptr && values.is_cpu() && index.is_cpu() &&
+         values.layout() == at::kStrided &&
+         (values.scalar_type() == at::kFloat ||
+          values.scalar_type() == at::kDouble) &&
+         (work <= kSmallWork || at::get_num_threads() <= kFewThreads);
+}
+
+}  // namespace
+
+at::Tensor sum_rows(const at::Tensor& values, const at::Tensor& from,
+                    const at::Tensor& to, int64_t rows) {
+  if (suits_fused_sum(values, from.defined() ? from : to)) {
+    const auto dense = [](const at::Tensor& index) {
+      return index.defined() ? RowIndex(index.contiguous()) : std::nullopt;
+    };
+    return FusedRowSum::apply(values, dense(from), dense(to), rows);
+  }
+
+  auto chosen = from.defined() ? values.index_select(0, from) : values;
+  if (!to.defined()) {
+    return chosen;
+  }
+  // A 16-bit sum would stop growing after a few hundred terms.
+  const auto type = values.scalar_type();
+  if (at::isReducedFloatingType(type)) {
+    chosen = chosen.to(at::kFloat);
+  }
+  auto shape = values.sizes().vec();
+  shape[0] = rows;
+  return chosen.new_zeros(shape).index_add_(0, to, chosen).to(type);
+}
+
+std::optional<int64_t> first_outside(const at::Tensor& index, int64_t bound) {
+  if (index.is_cpu()) {
+    const auto entries = index.accessor<const int64_t, 1>();
+    for (int64_t i = 0; i < entries.size(0); ++i) {
+      if (entries[i] < 0 || entries[i] >= bound) {
+        return i;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace levin::detail

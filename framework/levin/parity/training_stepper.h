@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <levin/core/api.h>
+#include <levin/parity/compare.h>
+#include <levin/train/trainable.h>
+
+namespace levin {
+
+/// Where and how one side computes.
+struct Backend {
+  at::Device device = at::kCPU;
+
+  /// What floating-point weights and fields are cast to. Unset, they stay.
+  std::optional<at::ScalarType> dtype{};
+
+  /// Whether the tuned path is on, as with trainer.tuned.
+  bool tuned = false;
+};
+
+struct TrainingStepperOptions {
+  Backend reference{};
+  Backend candidate{.tuned = true};
+
+  /// "adam", "adamw" or "sgd", with PyTorch's other defaults.
+  std::string optimizer = "adam";
+  double lr = 0.001;
+
+  /// As in Tolerance.
+  std::optional<double> rtol{};
+  std::optional<double> atol{};
+  bool equal_nan = false;
+
+  /// Whether a NaN or an infinity in anything that is compared is a failure.
+  bool enable_fp_exception = true;
+};
+
+/// Makes a new levin::Module on each call.
+using ModelFactory = std::function<std::shared_ptr<Trainable>()>;
+
+/// Trains two copies of a model side by side, each with an optimizer of its
+/// own, and throws a ParityError at the first difference. Both sides draw the
+/// same random numbers on the CPU.
+class LEVIN_API TrainingStepper {
+ public:
+  /// The candidate takes the reference's weights.
+  explicit TrainingStepper(const ModelFactory& make_model,
+                           const TrainingStepperOptions& options = {});
+
+  /// For two implementations whose weights have the same names and shapes.
+  TrainingStepper(const ModelFactory& make_reference,
+                  const ModelFactory& make_candidate,
+                  const TrainingStepperOptions& options = {});
+
+  TrainingStepper(TrainingStepper&& other) noexcept;
+  TrainingStepper& operator=(TrainingStepper&& other) noexcept;
+  ~TrainingStepper();
+
+  /// Each step compares the outputs, the losses, the gradients, and after the
+  /// update the parameters and the buffers. Later calls go on from there.
+  void run(int64_t steps, const Batch& batch);
+
+  /// The outputs are compared on the rows that each Step::mask keeps, or
+  /// without any mask on as many rows as the shorter has.
+  void run(int64_t steps, const Batch& reference_batch,
+           const Batch& candidate_batch);
+
+  /// Compares what training_step gives in eval mode, without gradients.
+  void run_inference(const Batch& batch);
+  void run_inference(const Batch& reference_batch,
+                     const Batch& candidate_batch);
+
+  struct Timings {
+    double reference_seconds = 0;
+    double candidate_seconds = 0;
+  };
+
+  /// Times `steps` training steps of each side, after one to warm up. It
+  /// compares nothing.
+  Timings benchmark(int64_t steps, const Batch& batch);
+
+  Trainable& reference() const;
+  Trainable& candidate() const;
+
+ private:
+  struct Data;
+  std::unique_ptr<Data> data_;
+};
+
+}  // namespace levin
