@@ -13,6 +13,8 @@ endfunction()
 
 levin_add_example(fashion_mnist gradient_penalty global_average_loss accuracy)
 levin_add_example(gan adversarial gradient_penalty)
+levin_add_example(graph accuracy)
+levin_add_example(hetero_graph accuracy)
 levin_add_example(own_loop entropy)
 
 add_subdirectory(custom_regularizer)
