@@ -18,3 +18,5 @@ levin_add_benchmark(bench_studies
 target_link_libraries(bench_studies PRIVATE fmt::fmt)
 target_compile_definitions(bench_studies PRIVATE CONFIDENCE_PLUGIN="$<TARGET_FILE:confidence>")
 add_dependencies(bench_studies confidence levin_accuracy levin_global_average_loss levin_l2)
+
+levin_add_benchmark(bench_graph graph_side.cpp)
