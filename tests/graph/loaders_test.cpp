@@ -229,7 +229,7 @@ TEST_CASE("heterogeneous graphs are packed, skipped and trimmed type by type") {
   CHECK_THROWS_WITH(packed(4, kError), ContainsSubstring("4 \"term\" nodes"));
 
   const auto loader = packed(3, kTrimNodes);
-  CHECK(loader.report().trimmed_nodes == 3 * 2);
+  CHECK(loader.report().trimmed_nodes == 6);
   for (const auto& batch : batches_of(loader)) {
     CHECK(batch["term/nodes_mask"]
               .take(batch["paper/to/term/edge_index"][1])

@@ -88,9 +88,8 @@ class ConvHolder : public torch::nn::ModuleHolder<Impl> {
             std::make_shared<Impl>(in_channels, out_channels, options)) {}
 
   template <typename Network>
-  ConvHolder(Network nn, const typename Impl::Options& options)
-      : torch::nn::ModuleHolder<Impl>(
-            std::make_shared<Impl>(std::move(nn), options)) {}
+  ConvHolder(const Network& nn, const typename Impl::Options& options)
+      : torch::nn::ModuleHolder<Impl>(std::make_shared<Impl>(nn, options)) {}
 
   at::Tensor operator()(const NodeFeatures& x, const at::Tensor& edge_index,
                         const at::Tensor& edge_attr = {}) {
