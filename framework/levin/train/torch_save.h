@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include <levin/core/api.h>
 #include <levin/core/state_dict.h>
 
 namespace levin::detail {
@@ -10,6 +11,6 @@ namespace levin::detail {
 bool is_torch_save(const std::filesystem::path& path);
 
 /// Reads a dict of tensors, or the "state_dict" of a Lightning checkpoint.
-StateDict read_torch_save(const std::filesystem::path& path);
+LEVIN_API StateDict read_torch_save(const std::filesystem::path& path);
 
 }  // namespace levin::detail

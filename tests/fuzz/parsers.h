@@ -1,0 +1,89 @@
+// Each parser that Levin wrote, as a function of a file's bytes. Whatever the
+// bytes are, it must return or throw levin::Error.
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include <levin/core/error.h>
+#include <levin/core/options.h>
+#include <levin/data/csv.h>
+#include <levin/data/readers.h>
+#include <levin/graph/tu.h>
+#include <levin/loader/plugin_file.h>
+#include <levin/train/checkpoint_file.h>
+#include <levin/train/torch_save.h>
+
+namespace fuzzing {
+
+namespace fs = std::filesystem;
+
+/// Writes the bytes into `folder`, and reads them from there.
+using Parser = void (*)(const fs::path& folder, std::string_view bytes);
+
+inline fs::path written(const fs::path& path, std::string_view bytes) {
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+template <auto kRead>
+void parse_file(const fs::path& folder, std::string_view bytes) {
+  kRead(written(folder / "input", bytes));
+}
+
+inline void parse_config(const fs::path& folder, std::string_view bytes) {
+  const auto config = levin::Options::load(written(folder / "input", bytes));
+  config.merged(config).to_json();
+}
+
+inline void parse_csv(const fs::path& folder, std::string_view bytes) {
+  const auto table = levin::read_csv(written(folder / "input", bytes));
+  table.labels(table.columns().back());
+  table.numbers_except({table.columns().back()});
+}
+
+/// The files of a TU data set stand one after another, with "=" between them.
+inline void parse_tu(const fs::path& folder, std::string_view bytes) {
+  for (const std::string name :
+       {"A", "graph_indicator", "graph_labels", "node_labels", "edge_labels",
+        "node_attributes", "edge_attributes", "graph_attributes"}) {
+    const auto path = folder / ("SET_" + name + ".txt");
+    const auto text = bytes.substr(0, bytes.find('='));
+    bytes.remove_prefix(std::min(text.size() + 1, bytes.size()));
+    if (text.empty()) {
+      fs::remove(path);
+    } else {
+      written(path, text);
+    }
+  }
+  levin::read_tu(folder);
+}
+
+inline const std::map<std::string, Parser>& parsers() {
+  static const std::map<std::string, Parser> all = {
+      {"checkpoint", parse_file<levin::detail::read_checkpoint>},
+      {"config", parse_config},
+      {"csv", parse_csv},
+      {"idx", parse_file<levin::read_idx>},
+      {"npy", parse_file<levin::read_npy>},
+      {"plugin", parse_file<levin::detail::inspect_plugin_file>},
+      {"torch_save", parse_file<levin::detail::read_torch_save>},
+      {"tu", parse_tu}};
+  return all;
+}
+
+/// Whether the parser took the bytes. Any exception but levin::Error passes.
+inline bool accepts(Parser parser, const fs::path& folder,
+                    std::string_view bytes) {
+  try {
+    parser(folder, bytes);
+    return true;
+  } catch (const levin::Error&) {
+    return false;
+  }
+}
+
+}  // namespace fuzzing
