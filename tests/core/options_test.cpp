@@ -112,3 +112,8 @@ TEST_CASE("the resolved config has the defaults that were taken") {
   CHECK(resolved["inner"]["limit"].type() == Options::Type::kNumber);
   CHECK(resolved.get<std::vector<double>>("betas") == std::vector{0.5, 0.25});
 }
+
+TEST_CASE("a control character in a value does not cut its message short") {
+  CHECK_THROWS_WITH(json(R"({"mode": "min\u0000"})").choice("mode", {"min"}),
+                    ContainsSubstring(R"(found "min\x00".)"));
+}

@@ -100,3 +100,15 @@ TEST_CASE("the embedded digits have the size that their source gives") {
   CHECK(digits()["x"].sizes() == torch::IntArrayRef{1797, 64});
   CHECK(digits()["y"].slice(0, 0, 10).equal(torch::arange(10)));
 }
+
+TEST_CASE("labels that look alike stay apart, with a warning") {
+  const TempDir folder;
+  const auto table =
+      levin::read_csv(folder.write("a.csv", "x,kind\n1,cat\n2,Cat.\n3,dog\n"));
+  const CapturedErrors warnings;
+  CHECK(table.labels("kind", {"cat", "Cat.", "dog"}).classes.size() == 3);
+  CHECK(warnings.text().empty());
+
+  CHECK(table.labels("kind").codes.equal(torch::tensor({1, 0, 2})));
+  CHECK_THAT(warnings.text(), ContainsSubstring(R"("Cat.", "cat" look alike)"));
+}

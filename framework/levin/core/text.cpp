@@ -14,10 +14,10 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), size_t{0});
 
-  for (size_t i = 0; i < a.size(); ++i) {
+  for (const char letter : a) {
     size_t diagonal = row[0]++;
     for (size_t j = 0; j < b.size(); ++j) {
-      const size_t replace = diagonal + (a[i] == b[j] ? 0 : 1);
+      const size_t replace = diagonal + (letter == b[j] ? 0 : 1);
       diagonal = row[j + 1];
       row[j + 1] = std::min({replace, row[j] + 1, row[j + 1] + 1});
     }
@@ -28,7 +28,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string quoted_list(const Names& names) {
-  constexpr size_t kMostShown = 40;
+  constexpr size_t kMostShown = 60;
   if (names.empty()) {
     return "none";
   }
@@ -69,10 +69,15 @@ std::string no_such(std::string_view what, std::string_view wrong,
 
 std::string abridged(std::string_view text) {
   constexpr size_t kLongest = 80;
-  if (text.size() <= kLongest) {
-    return std::string(text);
+  std::string shown;
+  for (const char letter : text.substr(0, kLongest)) {
+    if (static_cast<unsigned char>(letter) < 0x20) {
+      shown += fmt::format("\\x{:02x}", static_cast<int>(letter));
+    } else {
+      shown += letter;
+    }
   }
-  return std::string(text.substr(0, kLongest)) + "...";
+  return text.size() > kLongest ? shown + "..." : shown;
 }
 
 std::string lowercase(std::string_view text) {

@@ -22,7 +22,8 @@ LEVIN_API std::string did_you_mean(std::string_view wrong, const Names& names);
 LEVIN_API std::string no_such(std::string_view what, std::string_view wrong,
                               const Names& names);
 
-/// The text, cut to a length that fits in a message.
+/// The text as a message can show it: cut short, and with control characters
+/// spelled out.
 std::string abridged(std::string_view text);
 
 std::string lowercase(std::string_view text);

@@ -102,6 +102,27 @@ size_t used_width(const std::vector<CsvRecord>& rows) {
   return used;
 }
 
+/// "cat" and "Cat." are most often one class, typed twice. But "a" and "A" may
+/// well be two, so this is no error.
+void warn_of_lookalikes(const std::string& file, const std::string& column,
+                        const detail::Names& classes) {
+  std::map<std::string, std::string> by_letters;
+  for (const auto& name : classes) {
+    std::string letters = detail::lowercase(name);
+    std::erase_if(letters, [](unsigned char letter) {
+      return letter <= ' ' || letter == '.' || letter == '_';
+    });
+    if (const auto [other, is_new] = by_letters.emplace(letters, name);
+        !is_new) {
+      detail::warn(fmt::format(
+          "{}: column \"{}\": the labels {} look alike, but are counted as two "
+          "classes. If that is meant, pass the classes to labels()",
+          file, column, detail::quoted_list({other->second, name})));
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 void Table::Data::take_header() {
@@ -265,6 +286,7 @@ Labels Table::labels(const std::string& column,
   if (classes.empty()) {
     std::erase_if(found, detail::is_missing_value);
     labels.classes.assign(found.begin(), found.end());
+    warn_of_lookalikes(data_->file, column, labels.classes);
   }
   std::map<std::string, int64_t> codes;
   for (const auto& name : labels.classes) {
@@ -276,7 +298,8 @@ Labels Table::labels(const std::string& column,
     const auto code = codes.find(row.cells[position]);
     if (code == codes.end()) {
       data_->fail(row, position,
-                  "one of " + detail::quoted_list(labels.classes));
+                  classes.empty() ? "a label"
+                                  : "one of " + detail::quoted_list(classes));
     }
     *next++ = code->second;
   }
