@@ -1,0 +1,8 @@
+# include/ and format_1.ckpt are as the first release had them. Never edit them:
+# if a test here fails, users' plugins or checkpoints would too.
+levin_add_tests(frozen)
+
+levin_add_plugin(frozen_plugins plugins.cpp)
+target_include_directories(frozen_plugins BEFORE PRIVATE include)
+target_compile_options(frozen_plugins PRIVATE -O0)
+add_dependencies(test_frozen frozen_plugins)

@@ -1,0 +1,9 @@
+// All that a plugin needs. It is light: tensors, and not the whole of torch.h.
+#pragma once
+
+#include <levin/core/error.h>
+#include <levin/core/pattern.h>
+#include <levin/plugin/behaviours.h>
+#include <levin/plugin/context.h>
+#include <levin/plugin/define.h>
+#include <levin/plugin/objective.h>
