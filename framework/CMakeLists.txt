@@ -90,7 +90,8 @@ configure_file(cmake/levinConfig.cmake.in levinConfig.cmake @ONLY)
 write_basic_package_version_file(levinConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 
 install(TARGETS levin EXPORT levinTargets LIBRARY DESTINATION lib)
-install(DIRECTORY levin DESTINATION include FILES_MATCHING PATTERN "*.h")
+levin_install_public_headers()
+install(FILES levin.schema.json DESTINATION share/levin)
 install(EXPORT levinTargets NAMESPACE levin:: DESTINATION lib/cmake/levin)
 install(FILES
   cmake/levin_add_plugin.cmake
