@@ -12,6 +12,8 @@ endfunction()
 levin_add_benchmark(bench_side side.cpp levin_side.cpp libtorch_side.cpp)
 add_dependencies(bench_side levin_adversarial levin_gradient_penalty)
 
+levin_add_benchmark(bench_ranks ranks_side.cpp)
+
 find_package(fmt REQUIRED)
 levin_add_benchmark(bench_studies
   studies/main.cpp studies/overhead.cpp studies/scaling.cpp studies/sweep.cpp)

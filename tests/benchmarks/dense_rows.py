@@ -48,5 +48,9 @@ def rows(places: Places) -> list[Row]:
         row = Row(
             name, sides(json.dumps(workload), places), dict(zip(PEERS, targets, strict=False))
         )
+        if workload["bf16"]:
+            float32 = sides(json.dumps(workload | {"bf16": False}), places)[0]
+            row.sides.append(Side("levin_float32", "Levin in float32", float32.command))
+            row.targets = {"Levin in float32": 1.5} if model == "wide" else {}
         result.append(row)
     return result

@@ -9,6 +9,3 @@ add_dependencies(distributed_worker
 
 levin_add_tests(distributed)
 add_dependencies(test_distributed distributed_worker)
-
-levin_add_benchmark(bench_ranks ../benchmarks/ranks_side.cpp)
-set_target_properties(bench_ranks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ../benchmarks)

@@ -24,8 +24,9 @@ class Operand {
   explicit Operand(const at::Tensor& tensor) : tensor_(tensor) {
     const int64_t rows = tensor.size(-2);
     const int64_t columns = tensor.size(-1);
-    if (!(tensor.stride(-1) == 1 && tensor.stride(-2) >= columns) &&
-        !(tensor.stride(-2) == 1 && tensor.stride(-1) >= rows)) {
+    const bool by_rows = tensor.stride(-1) == 1 && tensor.stride(-2) >= columns;
+    const bool by_columns = tensor.stride(-2) == 1 && tensor.stride(-1) >= rows;
+    if (!by_rows && !by_columns) {
       tensor_ = tensor.clone(at::MemoryFormat::Contiguous);
     }
 
@@ -86,7 +87,12 @@ bool run_in_parts(const Products& products, int64_t batches) {
                               products.columns / kMultiplicationsPerThread,
                           1, at::get_num_threads());
 
-  const bool cuts_columns = products.columns >= products.rows;
+  // Each thread would transpose all of a transposed right side, unless that is
+  // what is cut. Else rows are better: the optimizer shares a weight by rows,
+  // so each core finds its part of the gradient in its own cache.
+  const bool cuts_columns = products.columns >= products.rows &&
+                            (products.right[0].column_stride != 1 ||
+                             products.rows < 2 * threads * kStrip);
   const int64_t length = cuts_columns ? products.columns : products.rows;
   const int64_t strips = (length + kStrip - 1) / kStrip;
 

@@ -7,9 +7,9 @@
 namespace bench {
 namespace {
 
-constexpr int64_t kStepsInTurn = 2000;
+constexpr int64_t kStepsInTurn = 8000;
 constexpr int64_t kRowsInBatch = 32;
-constexpr int kOverheadRounds = 61;
+constexpr int kOverheadRounds = 31;
 
 double extra_microseconds(double seconds, double bare_seconds) {
   return 1e6 * (seconds - bare_seconds) / kStepsInTurn;

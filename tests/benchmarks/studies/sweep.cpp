@@ -57,7 +57,8 @@ std::vector<Shape> shapes() {
           varying,
           convolution("conv 1x15x15 to 5", {1, 15, 15}, {1, 5, 3}),
           convolution("conv 3x17x9 to 17", {3, 17, 9}, {3, 17, 5}),
-          convolution("conv 33x5x5 to 47", {33, 5, 5}, {33, 47, 3}),
+          convolution("conv 3x9x11 to 16", {3, 9, 11}, {3, 16, 3}),
+          convolution("conv 33x5x5 to 35", {33, 5, 5}, {33, 35, 3}),
           convolution("depthwise 19x7x7", {19, 7, 7},
                       nn::Conv2dOptions(19, 19, 3).groups(19)),
           {"attention 7x30", {7, 30}, [] {

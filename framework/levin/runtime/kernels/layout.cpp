@@ -17,8 +17,11 @@ using c10::DispatchKey;
 using c10::DispatchKeySet;
 using c10::SymIntArrayRef;
 
-// With fewer channels than a vector holds, the layers that follow are slower.
-constexpr int64_t kFewestChannels = 16;
+/// The layers that follow are slower on a few channels that do not fill whole
+/// vectors and cache lines.
+bool suits_channels_last(int64_t channels) {
+  return channels == 16 || channels >= 32;
+}
 
 /// A channels-last weight makes a convolution, and the layers after it, work
 /// in that layout. The copy is made per call, so the parameter itself, its
@@ -29,7 +32,7 @@ Tensor tuned_weight(DispatchKeySet keys, const Tensor& input,
   // In inference mode view() would bypass tolerant_view, below.
   if (tuning == nullptr || !tuning->options.channels_last || input.dim() != 4 ||
       weight.dim() != 4 || weight.scalar_type() == at::kDouble ||
-      weight.size(0) < kFewestChannels || weight.numel() > input.numel() ||
+      !suits_channels_last(weight.size(0)) || weight.numel() > input.numel() ||
       c10::InferenceMode::is_enabled()) {
     return weight;
   }

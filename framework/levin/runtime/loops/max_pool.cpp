@@ -18,22 +18,32 @@ struct Reach {
   int64_t begin, end;
 };
 
+/// One output pixel's window, as numbers of input pixels.
+struct Window {
+  Reach rows, columns;
+  int64_t width, channels;
+};
+
 // Eight lanes fit the registers of AVX2, and four those of every processor.
 using EightFloats [[gnu::vector_size(32)]] = float;
 using FourFloats [[gnu::vector_size(16)]] = float;
 using OneFloat [[gnu::vector_size(4)]] = float;
 
-/// Pools one window for the channels from `channel` on, as far as whole
-/// vectors of them reach. Returns the first channel that is left.
 template <typename Floats>
-[[gnu::always_inline]] inline int64_t pool_window(
-    const PoolShape& shape, Reach rows, Reach columns, int64_t channel,
-    const float* input, float* output, int64_t* pixels) {
-  using Integers = decltype(Floats{} > Floats{});
-  constexpr int64_t kLanes = sizeof(Floats) / sizeof(float);
-  const int64_t width = shape.across.inputs;
+constexpr int64_t kLanes = sizeof(Floats) / sizeof(float);
 
-  for (; channel + kLanes <= shape.channels; channel += kLanes) {
+/// Pools the channels from `channel` on, as far as whole vectors of them reach.
+/// Returns the first channel that is left.
+template <typename Floats>
+[[gnu::always_inline]] inline int64_t pool_window(const Window& window,
+                                                  int64_t channel,
+                                                  const float* input,
+                                                  float* output,
+                                                  int64_t* pixels) {
+  using Integers = decltype(Floats{} > Floats{});
+  const auto [rows, columns, width, channels] = window;
+
+  for (; channel + kLanes<Floats> <= channels; channel += kLanes<Floats>) {
     Floats best = Floats{} - std::numeric_limits<float>::infinity();
     Integers place =
         Integers{} + static_cast<int32_t>((rows.begin * width) + columns.begin);
@@ -42,7 +52,7 @@ template <typename Floats>
       for (int64_t column = columns.begin; column < columns.end; ++column) {
         const int64_t pixel = (row * width) + column;
         Floats values;
-        std::memcpy(&values, input + (pixel * shape.channels) + channel,
+        std::memcpy(&values, input + (pixel * channels) + channel,
                     sizeof values);
 
         // NOLINTNEXTLINE(misc-redundant-expression): it finds NaN
@@ -53,25 +63,73 @@ template <typename Floats>
     }
 
     std::memcpy(output + channel, &best, sizeof best);
-    for (int64_t lane = 0; lane < kLanes; ++lane) {
+    for (int64_t lane = 0; lane < kLanes<Floats>; ++lane) {
       pixels[channel + lane] = place[lane];
     }
   }
   return channel;
 }
 
+/// The reverse of pool_window. Visiting every pixel with whole vectors is
+/// faster than going to each channel's winner alone.
+template <typename Floats>
+[[gnu::always_inline]] inline int64_t unpool_window(
+    const Window& window, int64_t channel, const float* output_gradient,
+    const int64_t* pixels, float* input_gradient) {
+  using Integers = decltype(Floats{} > Floats{});
+  const auto [rows, columns, width, channels] = window;
+
+  for (; channel + kLanes<Floats> <= channels; channel += kLanes<Floats>) {
+    Floats gradient;
+    std::memcpy(&gradient, output_gradient + channel, sizeof gradient);
+    Integers place{};
+    for (int64_t lane = 0; lane < kLanes<Floats>; ++lane) {
+      place[lane] = static_cast<int32_t>(pixels[channel + lane]);
+    }
+
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      for (int64_t column = columns.begin; column < columns.end; ++column) {
+        const int64_t pixel = (row * width) + column;
+        float* target = input_gradient + (pixel * channels) + channel;
+        Floats sum;
+        std::memcpy(&sum, target, sizeof sum);
+        sum += place == static_cast<int32_t>(pixel) ? gradient : Floats{};
+        std::memcpy(target, &sum, sizeof sum);
+      }
+    }
+  }
+  return channel;
+}
+
+[[gnu::always_inline]] inline Window window_at(const PoolShape& shape,
+                                               int64_t row, int64_t column) {
+  return {Reach(shape.down, row), Reach(shape.across, column),
+          shape.across.inputs, shape.channels};
+}
+
 LEVIN_VECTORISED void pool_image(const PoolShape shape, const float* input,
                                  float* output, int64_t* pixels) {
   for (int64_t row = 0; row < shape.down.outputs; ++row) {
-    const Reach rows(shape.down, row);
     for (int64_t column = 0; column < shape.across.outputs; ++column) {
-      const Reach columns(shape.across, column);
-      int64_t done = pool_window<EightFloats>(shape, rows, columns, 0, input,
-                                              output, pixels);
-      done = pool_window<FourFloats>(shape, rows, columns, done, input, output,
-                                     pixels);
-      pool_window<OneFloat>(shape, rows, columns, done, input, output, pixels);
+      const Window window = window_at(shape, row, column);
+      int64_t done = pool_window<EightFloats>(window, 0, input, output, pixels);
+      done = pool_window<FourFloats>(window, done, input, output, pixels);
+      pool_window<OneFloat>(window, done, input, output, pixels);
       output += shape.channels;
+      pixels += shape.channels;
+    }
+  }
+}
+
+LEVIN_VECTORISED void unpool_image(const PoolShape shape, const float* from,
+                                   const int64_t* pixels, float* into) {
+  for (int64_t row = 0; row < shape.down.outputs; ++row) {
+    for (int64_t column = 0; column < shape.across.outputs; ++column) {
+      const Window window = window_at(shape, row, column);
+      int64_t done = unpool_window<EightFloats>(window, 0, from, pixels, into);
+      done = unpool_window<FourFloats>(window, done, from, pixels, into);
+      unpool_window<OneFloat>(window, done, from, pixels, into);
+      from += shape.channels;
       pixels += shape.channels;
     }
   }
@@ -86,17 +144,9 @@ void max_pool(const PoolShape& shape, const float* input, float* output,
 
 void max_pool_backward(const PoolShape& shape, const float* output_gradient,
                        const int64_t* pixels, float* input_gradient) {
-  const int64_t channels = shape.channels;
-  const int64_t size = shape.output_size();
-
   // Zeroing an image at a time leaves it in the cache for the sums.
   std::fill_n(input_gradient, shape.input_size(), 0.0F);
-  for (int64_t start = 0; start < size; start += channels) {
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      input_gradient[(pixels[start + channel] * channels) + channel] +=
-          output_gradient[start + channel];
-    }
-  }
+  unpool_image(shape, output_gradient, pixels, input_gradient);
 }
 
 }  // namespace levin::detail
