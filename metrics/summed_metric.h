@@ -68,7 +68,7 @@ class SummedMetric : public levin::Metric {
   }
 
  private:
-  static const at::Tensor& checked(const at::Tensor& output) {
+  static at::Tensor checked(const at::Tensor& output) {
     if (!output.defined()) {
       throw levin::Error("the step has no output; set Step::output");
     }

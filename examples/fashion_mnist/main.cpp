@@ -11,7 +11,7 @@ namespace nn = torch::nn;
 class Classifier : public levin::Module {
  public:
   explicit Classifier(const levin::Options& options) {
-    const int width = options.get("width", 16, levin::Range::at_least(1));
+    const int64_t width = options.get("width", 16, levin::Range::at_least(1));
     conv1_ = register_module(
         "conv1", nn::Conv2d(nn::Conv2dOptions(1, width, 3).padding(1)));
     conv2_ = register_module(

@@ -121,5 +121,6 @@ TEST_CASE("the live line fits any width, and has no colour unless wanted") {
   }
   CHECK_THAT(levin::detail::live_line(status, 130, /*has_colour=*/true),
              ContainsSubstring("\x1b[") && ContainsSubstring(curve.text()) &&
-                 ContainsSubstring("5.0 it/s") && ContainsSubstring("0:30 left"));
+                 ContainsSubstring("5.0 it/s") &&
+                 ContainsSubstring("0:30 left"));
 }

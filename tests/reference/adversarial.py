@@ -46,4 +46,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     fields = {"x": torch.randn(40, 3), "z": torch.randn(40, 2), "mix": torch.rand(40)}
     fields = {name: field.double() for name, field in fields.items()}
-    write("adversarial", {"data": fields} | {kind: train(kind, fields) for kind in ["bce", "wgan_gp"]})
+    write(
+        "adversarial", {"data": fields} | {kind: train(kind, fields) for kind in ["bce", "wgan_gp"]}
+    )

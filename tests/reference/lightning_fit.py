@@ -29,10 +29,18 @@ HOOKS = [f"on_{loop}_{hook}" for loop in ["train", "validation", "test"] for hoo
 ]
 STOPPING = {"monitor": "val_loss", "patience": 2, "min_delta": 0.02}
 EXPONENTIAL = {"name": "exponential", "options": {"gamma": 0.8}}
-PLATEAU = {"name": "plateau", "monitor": "val_loss", "options": {"patience": 0, "threshold": 0.05, "factor": 0.5}}
+PLATEAU = {
+    "name": "plateau",
+    "monitor": "val_loss",
+    "options": {"patience": 0, "threshold": 0.05, "factor": 0.5},
+}
 
 CASES = [
-    {"trainer": {"max_epochs": 30, "log_every_n_steps": 3}, "lr_scheduler": EXPONENTIAL, "stops": True},
+    {
+        "trainer": {"max_epochs": 30, "log_every_n_steps": 3},
+        "lr_scheduler": EXPONENTIAL,
+        "stops": True,
+    },
     {"trainer": {"max_epochs": 4, "log_every_n_steps": 2}, "lr_scheduler": PLATEAU},
     {"trainer": {"max_epochs": 30, "min_epochs": 7, "log_every_n_steps": 4}, "stops": True},
     {"trainer": {"max_epochs": 2, "accumulate_grad_batches": 2, "gradient_clip_val": 0.3}},
@@ -40,7 +48,14 @@ CASES = [
         "trainer": {"max_steps": 6, "val_check_interval": 2, "log_every_n_steps": 1},
         "lr_scheduler": EXPONENTIAL | {"interval": "step"},
     },
-    {"trainer": {"max_epochs": 3, "check_val_every_n_epoch": 2, "limit_train_batches": 0.5, "limit_val_batches": 1}},
+    {
+        "trainer": {
+            "max_epochs": 3,
+            "check_val_every_n_epoch": 2,
+            "limit_train_batches": 0.5,
+            "limit_val_batches": 1,
+        }
+    },
 ]
 
 
@@ -81,7 +96,10 @@ class Model(lightning.LightningModule):
         optimizer = torch.optim.Adam(self.parameters(), lr=0.05)
         if self.schedule is None:
             return {"optimizer": optimizer}
-        kinds = {"exponential": lr_scheduler.ExponentialLR, "plateau": lr_scheduler.ReduceLROnPlateau}
+        kinds = {
+            "exponential": lr_scheduler.ExponentialLR,
+            "plateau": lr_scheduler.ReduceLROnPlateau,
+        }
         scheduler = kinds[self.schedule["name"]](optimizer, **self.schedule["options"])
         extra = {key: self.schedule[key] for key in ["monitor", "interval"] if key in self.schedule}
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, **extra}}
@@ -111,7 +129,10 @@ def fit(case: dict, train: list, val: list) -> dict:
         trainer.fit(model, loader(train, batch_size=4), loader(val, batch_size=4))
         trainer.test(model, loader(val, batch_size=4), verbose=False)
         with (Path(trainer.logger.log_dir) / "metrics.csv").open() as file:
-            rows = [{key: float(cell) for key, cell in row.items() if cell} for row in csv.DictReader(file)]
+            rows = [
+                {key: float(cell) for key, cell in row.items() if cell}
+                for row in csv.DictReader(file)
+            ]
 
     return {
         "config": config,

@@ -32,7 +32,9 @@ def main() -> None:
     def classify(name: str, output: str, target: str, **options: object) -> None:
         task = {"task": "binary"} if target == "bits" else {"task": "multiclass", "num_classes": 4}
         function = getattr(functional, "f1_score" if name == "f1" else name)
-        add(name, output, target, function(data[output], data[target], **task, **options), **options)
+        add(
+            name, output, target, function(data[output], data[target], **task, **options), **options
+        )
 
     for name in ["precision", "recall", "f1", "auroc"]:
         for average in ["macro", "weighted", "none"] + (["micro"] if name != "auroc" else []):
@@ -51,7 +53,12 @@ def main() -> None:
     perplexity = functional.text.perplexity(logits[None], padded[None], ignore_index=-100)
     add("perplexity", "logits", "padded", perplexity, ignore_index=-100)
     add("perplexity", "probs", "padded", perplexity, ignore_index=-100)
-    add("mean_absolute_error", "logits", "values", functional.mean_absolute_error(logits, data["values"]))
+    add(
+        "mean_absolute_error",
+        "logits",
+        "values",
+        functional.mean_absolute_error(logits, data["values"]),
+    )
     for squared in [True, False]:
         error = functional.mean_squared_error(logits, data["values"], squared=squared)
         add("mean_squared_error", "logits", "values", error, squared=squared)

@@ -31,7 +31,8 @@ CASES = [
     case("adamw", lr=0.02, weight_decay=0.3, amsgrad=True),
     case("adamw", NO_DECAY, lr=0.02),
     case("sgd", lr=0.5) | {"trainer": {"gradient_clip_val": 0.4}},
-    case("sgd", lr=0.5) | {"trainer": {"gradient_clip_val": 0.05, "gradient_clip_algorithm": "value"}},
+    case("sgd", lr=0.5)
+    | {"trainer": {"gradient_clip_val": 0.05, "gradient_clip_algorithm": "value"}},
     case("sgd", momentum=0.5) | {"lr_scheduler": ONE_CYCLE},
     case("adam") | {"lr_scheduler": ONE_CYCLE},
 ]
@@ -66,7 +67,9 @@ def train(config: dict, start: dict, x: torch.Tensor, y: torch.Tensor) -> dict:
     optimizer = make_optimizer(config["optimizer"], model)
     scheduler = None
     if "lr_scheduler" in config:
-        scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, total_steps=20, **ONE_CYCLE["options"])
+        scheduler = torch.optim.lr_scheduler.OneCycleLR(
+            optimizer, total_steps=20, **ONE_CYCLE["options"]
+        )
 
     trainer = config.get("trainer", {})
     by_value = trainer.get("gradient_clip_algorithm") == "value"

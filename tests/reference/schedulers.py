@@ -47,7 +47,14 @@ SPECS = [
     {
         "name": "plateau",
         "monitor": "m",
-        "options": {"patience": 1, "factor": 0.5, "cooldown": 2, "min_lr": 0.02, "threshold": 0.1, "threshold_mode": "abs"},
+        "options": {
+            "patience": 1,
+            "factor": 0.5,
+            "cooldown": 2,
+            "min_lr": 0.02,
+            "threshold": 0.1,
+            "threshold_mode": "abs",
+        },
     },
     {"name": "plateau", "monitor": "m", "options": {"mode": "max", "patience": 3, "eps": 0.01}},
 ]
@@ -57,7 +64,9 @@ def rates(spec: dict) -> list[float]:
     optimizer = torch.optim.SGD([torch.nn.Parameter(torch.zeros(1))], lr=0.5)
     scheduler = CLASSES[spec["name"]](optimizer, **spec["options"])
     if "warmup" in spec:
-        warmup = lr_scheduler.LinearLR(optimizer, WARMUP["start_factor"], total_iters=WARMUP["steps"])
+        warmup = lr_scheduler.LinearLR(
+            optimizer, WARMUP["start_factor"], total_iters=WARMUP["steps"]
+        )
         scheduler = lr_scheduler.SequentialLR(optimizer, [warmup, scheduler], [WARMUP["steps"]])
 
     seen = []

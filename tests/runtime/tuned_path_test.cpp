@@ -77,8 +77,8 @@ TEST_CASE(
   CHECK(torch::empty({1 << 20}).data_ptr() == first);
 
   // Were nothing let go, these would fill the cache to its limit of 1 GiB.
-  for (double bytes = 1e6; bytes < 2e8; bytes *= 1.1) {
-    torch::empty({static_cast<int64_t>(bytes)}, torch::kByte);
+  for (int64_t bytes = 1'000'000; bytes < 200'000'000; bytes += bytes / 10) {
+    torch::empty({bytes}, torch::kByte);
   }
   CHECK(tuning.blocks.cached_bytes() < size_t{700} << 20);
 }

@@ -6,13 +6,16 @@
 #include <sstream>
 #include <string>
 
+// This goes first, so that Catch2's CHECK replaces LibTorch's.
+// clang-format off
+#include <levin/levin.h>
+// clang-format on
+
 #include <catch2/catch_approx.hpp>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
-
-#include <levin/levin.h>
 
 #include "support/files.h"
 #include "support/process.h"
@@ -100,6 +103,10 @@ class CapturedErrors {
 /// is w * mean(x), so its gradient is the batch's mean.
 class Scalar : public levin::Module {
  public:
+  Scalar() = default;
+  Scalar(const Scalar&) = delete;
+  Scalar& operator=(const Scalar&) = delete;
+
   Step training_step(const Batch& batch) override { return step(batch); }
   Step validation_step(const Batch& batch) override { return step(batch); }
   double value() const { return w.item<double>(); }

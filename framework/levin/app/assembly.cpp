@@ -65,15 +65,14 @@ Registry with_builtin_callbacks(Registry registry) {
   return registry;
 }
 
-Environment read_config(const Options& config, Registry registry,
+Environment read_config(const Options& config, const Registry& registry,
                         Driver driver) {
   // A fresh copy has no memory of what the caller has read from the original.
-  Environment environment{
-      .config = config.merged({}),
-      .settings = {},
-      .registry = with_builtin_callbacks(std::move(registry)),
-      .group = {},
-      .placement = {}};
+  Environment environment{.config = config.merged({}),
+                          .settings = {},
+                          .registry = with_builtin_callbacks(registry),
+                          .group = {},
+                          .placement = {}};
   const Options& own = environment.config;
   own.find<int64_t>("seed", Range::at_least(0));
 

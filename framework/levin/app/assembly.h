@@ -15,7 +15,7 @@ LEVIN_API Registry with_builtin_callbacks(Registry registry);
 
 /// Checks all that can be checked without a model. The result's config is a
 /// private copy, and its group is still a group of one.
-Environment read_config(const Options& config, Registry registry,
+Environment read_config(const Options& config, const Registry& registry,
                         Driver driver);
 
 /// Joins the other processes, and seeds LibTorch if the config has a seed.

@@ -15,7 +15,7 @@
 namespace levin::detail {
 namespace {
 
-std::string_view variable(const char* name) {
+std::string_view terminal_setting(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
@@ -186,8 +186,9 @@ class ProgressBar final : public Callback {
     }
   }
 
-  bool is_live_ = ::isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb";
-  bool has_colour_ = variable("NO_COLOR").empty();
+  bool is_live_ =
+      ::isatty(STDERR_FILENO) != 0 && terminal_setting("TERM") != "dumb";
+  bool has_colour_ = terminal_setting("NO_COLOR").empty();
   Loop training_;
   Loop evaluation_;
   Sparkline curve_;

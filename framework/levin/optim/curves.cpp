@@ -22,7 +22,7 @@ double along_cosine(double from, double to, double progress) {
 /// A curve that multiplies the initial rate by factor(count).
 template <typename Factor>
 Curve scaled_by(Factor factor) {
-  return [factor](const CurveQuery& query) {
+  return [factor = std::move(factor)](const CurveQuery& query) {
     return CurvePoint{.lr = query.initial_lr * factor(query.count)};
   };
 }

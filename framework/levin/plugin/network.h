@@ -36,7 +36,7 @@ struct Network {
   /// Wraps a module whose forward() takes the input, and perhaps a condition.
   /// `module` is a holder such as torch::nn::Sequential, or a shared_ptr.
   template <typename Module>
-  static Network of(Module module);
+  static Network of(const Module& module);
 };
 
 namespace detail {
@@ -56,10 +56,11 @@ inline NetworkOutput as_network_output(std::vector<at::Tensor> outputs) {
 }  // namespace detail
 
 template <typename Module>
-Network Network::of(Module module) {
+Network Network::of(const Module& module) {
   const auto forward = [module](const at::Tensor& input,
                                 const at::Tensor& condition) -> NetworkOutput {
-    auto callable = module;  // a const holder would only give a const module
+    // A const holder would only give a const module.
+    auto callable = module;  // NOLINT(performance-unnecessary-copy-*)
     if (condition.defined()) {
       if constexpr (requires { callable->forward(input, condition); }) {
         return detail::as_network_output(callable->forward(input, condition));

@@ -94,8 +94,8 @@ void Checkpointer::reach(Moment moment) {
   }
 }
 
-void Checkpointer::save(const SavePlan& plan, StateDict extra) {
-  StateDict state = collect_shared_state(std::move(extra));
+void Checkpointer::save(const SavePlan& plan, const StateDict& extra) {
+  StateDict state = collect_shared_state(extra);
   int rank = 0;
   for (const auto& own : gather_state(run_.group(), collect_rank_state())) {
     state.insert(fmt::format("ranks/{}/", rank++), own);
@@ -128,6 +128,7 @@ void Checkpointer::save(const SavePlan& plan, StateDict extra) {
   run_.group().barrier();  // so that the file is there for every rank
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the hooks add to it
 StateDict Checkpointer::collect_shared_state(StateDict extra) {
   const Host& host = *run_.context.data().host;
   StateDict state;

@@ -23,7 +23,7 @@ class Checkpointer {
   void reach(Moment moment);
 
   /// Every rank calls this, and rank 0 writes.
-  void save(const SavePlan& plan, StateDict extra = {});
+  void save(const SavePlan& plan, const StateDict& extra = {});
 
   /// Checks that the checkpoint fits this run, changing nothing if it does not,
   /// and loads all but the random state. Returns what hooks had added.

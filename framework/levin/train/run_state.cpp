@@ -199,7 +199,7 @@ void RunState::add_to_book(std::string_view name, Reading reading,
     fail("on_step only works in a step or in a batch's hooks");
   }
   if (options.weight &&
-      !(std::isfinite(*options.weight) && *options.weight >= 0)) {
+      (!std::isfinite(*options.weight) || *options.weight < 0)) {
     fail(fmt::format("the weight is {}, expected a finite number of at least 0",
                      *options.weight));
   }

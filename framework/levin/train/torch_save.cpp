@@ -83,6 +83,7 @@ class Unpickler {
  private:
   /// The instructions of pickle's protocol 2, under pickletools' names.
   void execute(unsigned char code) {
+    // NOLINTBEGIN(bugprone-branch-clone): it overlooks what `code` changes
     switch (code) {
       case 0x80:  // PROTO
         take(1);
@@ -143,6 +144,7 @@ class Unpickler {
       default:
         throw Error(fmt::format("its pickle uses the instruction {:#x}", code));
     }
+    // NOLINTEND(bugprone-branch-clone)
   }
 
   /// From ("storage", type, key, device, length).
@@ -200,7 +202,7 @@ class Unpickler {
 
   int64_t number(size_t width) {
     int64_t value = 0;
-    std::memcpy(&value, take(width).data(), std::min(width, sizeof(value)));
+    take(width).copy(reinterpret_cast<char*>(&value), sizeof(value));
     return value;
   }
 
