@@ -43,6 +43,14 @@ class Classification {
                    ". Expected one label for each row, with the classes last"));
     }
 
+    if (is_binary && output.dim() > 1 && output.size(-1) > 1) {
+      throw levin::Error(c10::str(
+          "the output and the field \"", field_, "\" both have the shape ",
+          output.sizes(),
+          ". Expected class numbers, not one-hot labels. If each score is a "
+          "binary task of its own, give the output a last dimension of 1"));
+    }
+
     Samples kept{.scores = output.reshape(
                      {target.numel(), is_binary ? 1 : output.size(-1)}),
                  .labels = target.reshape({-1}).to(at::kLong)};

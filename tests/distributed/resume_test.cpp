@@ -88,9 +88,10 @@ TEST_CASE("one rank's request stops all, and only rank 0 logs and draws") {
 }
 
 TEST_CASE("a run on two ranks resumes to the same bits") {
-  // Dropout and batch norm give each rank a state of its own.
+  // Dropout, batch norm and the regularizer give each rank a state of its own.
   constexpr std::string_view kNoisy = R"({
     "trainer": {"accumulate_grad_batches": 2, "bucket_cap_mb": 0.0003},
+    "regularizers": [{"name": "baseline"}],
     "callbacks": [{"name": "model_checkpoint", "options": {"every_n_train_steps": 3}}],
     "model": {"way": "noisy"}})";
   Job job;

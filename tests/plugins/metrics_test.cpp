@@ -35,6 +35,21 @@ double class_score(std::string_view name, std::string_view options,
                          {{"y", numbers(labels)}}));
 }
 
+TEST_CASE("one-hot labels are not taken for binary tasks") {
+  CHECK_THROWS_WITH(
+      score("accuracy", "{}", "[[-1, -2], [-2, -1]]", "[[1, 0], [0, 1]]"),
+      ContainsSubstring("not one-hot labels"));
+  CHECK(score("accuracy", "{}", "[[[1], [-2]], [[2], [1]]]",
+              "[[1, 0], [0, 1]]") == 0.75);
+}
+
+TEST_CASE("accuracy picks as argmax does, among ties and NaN") {
+  const Tensor scores = torch::tensor(
+      {{1.F, 1.F, 0.F}, {0.F, NAN, NAN}, {NAN, 5.F, 0.F}, {0.F, 1.F, 2.F}});
+  CHECK(number(measured("accuracy", {}, scores, {{"y", scores.argmax(1)}})) ==
+        1);
+}
+
 TEST_CASE("the metrics give torchmetrics' values, however the data is cut") {
   const Options reference = expected("metrics");
   Batch data;

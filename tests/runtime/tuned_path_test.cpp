@@ -58,7 +58,9 @@ TEST_CASE("tuned and stock runs agree, second derivatives included") {
     return model;
   };
 
+  const CapturedErrors warnings;
   const auto tuned = fit(config);
+  CHECK_THAT(warnings.text(), ContainsSubstring("writes in place to a view"));
   const auto stock = fit(config.with("trainer.tuned", "false"));
   CHECK(tuned->saw_channels_last);
   CHECK_FALSE(stock->saw_channels_last);
@@ -66,6 +68,37 @@ TEST_CASE("tuned and stock runs agree, second derivatives included") {
   CHECK(weight_gap(*tuned, *fit(config.with("regularizers", "[]"))) > 1e-2);
   CHECK(weight_gap(*tuned, *fit(config)) == 0);
   CHECK(tuned->named_parameters()["second.weight"].is_contiguous());
+}
+
+TEST_CASE("a run on every tuned kernel resumes to the same bits") {
+  struct Pooled : levin::Module {
+    Step training_step(const Batch& batch) override {
+      const auto scores = net->forward(batch["x"].view({-1, 1, 8, 8}));
+      return {.loss = torch::cross_entropy_loss(scores, batch["y"])};
+    }
+    nn::Sequential net = register_module(
+        "net",
+        nn::Sequential(nn::Conv2d(1, 16, 3), nn::MaxPool2d(2), nn::Dropout(),
+                       nn::Flatten(), nn::Linear(144, 10)));
+  };
+  const levin::TensorLoader data(digits(), {.batch_size = 64, .shuffle = true});
+  const auto fit = [&](const TempDir& root, const std::string& steps) {
+    levin::Trainer trainer(
+        writing_to(root.path(), R"({"trainer": {"resume": "auto"}})")
+            .with("trainer.matmul",
+                  levin::detail::has_onednn() ? "onednn" : "stock")
+            .with("trainer.max_steps", steps));
+    auto model = std::make_shared<Pooled>();
+    trainer.fit(*model, data);
+    return model;
+  };
+
+  const CapturedErrors notices;
+  const TempDir unbroken;
+  const TempDir broken;
+  fit(broken, "4");
+  CHECK(weight_gap(*fit(broken, "9"), *fit(unbroken, "9")) == 0);
+  CHECK_THAT(notices.text(), ContainsSubstring("at step 4"));
 }
 
 TEST_CASE(

@@ -82,3 +82,18 @@ TEST_CASE("gradients are clipped by norm or by value") {
               R"({"gradient_clip_val": 3.5, "gradient_clip_algorithm": "value"})"),
           numbers("[-3, 3.5]")) == 0);
 }
+
+TEST_CASE("samples that the mask leaves out do not count in the weight") {
+  // Negative values are padding. The real ones are 1, 2 and 6.
+  Scalar model;
+  model.step = [&](const Batch& batch) {
+    const auto real = batch["x"] > 0;
+    const auto output = model.w * batch["x"];
+    return Step{.loss = output.masked_select(real).mean(),
+                .output = output,
+                .mask = real};
+  };
+  Trainer(descending(R"({"trainer": {"accumulate_grad_batches": 3}})"))
+      .fit(model, loader_of("[1, 2, -1, -1, 6, -1]", 2));
+  CHECK(model.value() == near(-3));
+}

@@ -169,3 +169,70 @@ TEST_CASE("predict gives each sample once, in the data's order") {
   CHECK(gap(output, numbers("[2, 4, 6, 8, 10]")) == 0);
   CHECK_FALSE(output.requires_grad());
 }
+
+TEST_CASE("test and predict keep to their limits") {
+  Scalar model;
+  model.step = [](const Batch& batch) {
+    return Step{.loss = batch["x"].mean(), .output = batch["x"]};
+  };
+  Trainer trainer(quiet(
+      R"({"trainer": {"limit_test_batches": 2, "limit_predict_batches": 0.75}})"));
+  const auto data = loader_of("[1, 2, 4, 8]");
+  CHECK(trainer.test(model, data).at("test_loss") == 1.5);
+  CHECK(gap(trainer.predict(model, data), numbers("[1, 2, 4]")) == 0);
+}
+
+TEST_CASE("a layer that setup() registers is refused, not left untrained") {
+  struct Late : Scalar {
+    void setup(Run& /*run*/) override {
+      register_module("head", torch::nn::Linear(1, 1));
+    }
+  } model;
+  CHECK_THROWS_WITH(Trainer(quiet()).fit(model, ones(1)),
+                    ContainsSubstring(R"(setup() registered "head.weight")"));
+}
+
+TEST_CASE("under 64-true, a loader's workers always draw in float64") {
+  const levin::DatasetLoader data(
+      {.size = 200,
+       .get =
+           [](int64_t /*index*/, at::Generator& /*generator*/) {
+             return Batch{{"x", torch::full({}, 0.1)}};
+           }},
+      {.batch_size = 1, .num_workers = 2});
+  Scalar model;
+  Trainer(descending(R"({"trainer": {"precision": "64-true"}})"))
+      .fit(model, data);
+  CHECK(model.value() == near(-20));
+  CHECK(torch::ones({}).scalar_type() == torch::kFloat);
+}
+
+TEST_CASE(
+    "a torch::data loader repeats its batches to overfit, and tells its batch "
+    "size") {
+  const auto loader = [](size_t batch_size) {
+    return levin::from_torch_loader(
+        torch::data::make_data_loader(
+            torch::data::datasets::TensorDataset(torch::arange(100.0)),
+            batch_size),
+        [](const auto& examples) {
+          return Batch{{"x", examples[0].data.view({1})}};
+        });
+  };
+  std::set<double> seen;
+  Scalar model;
+  model.step = [&](const Batch& batch) {
+    seen.insert(batch["x"].item<double>());
+    return Step{.loss = model.w * 1};
+  };
+
+  const TempDir root;
+  const auto config = writing_to(
+      root.path(),
+      R"({"trainer": {"max_epochs": 5, "overfit_batches": 2, "resume": "auto"}})");
+  Trainer(config).fit(model, loader(1));
+  CHECK(seen.size() == 2);
+  CHECK_THROWS_WITH(
+      Trainer(config).fit(model, loader(3)),
+      ContainsSubstring("batch_size: 1 in the checkpoint, 3 now"));
+}

@@ -47,7 +47,6 @@ TEST_CASE("what manual optimization would ignore is refused") {
   const auto [mistake, place] = GENERATE(table<std::string, std::string>({
       {R"({"trainer": {"accumulate_grad_batches": 2}})",
        "trainer.accumulate_grad_batches"},
-      {R"({"trainer": {"gradient_clip_val": 2}})", "trainer.gradient_clip_val"},
       {R"({"optimizer": {"name": "sgd"}})", "optimizer: would be ignored"},
       {R"({"regularizers": [{"name": "l2"}]})",
        "regularizers: cannot be applied"},
@@ -69,4 +68,16 @@ TEST_CASE("L-BFGS evaluates a batch as often as it needs") {
   };
   Trainer(quiet()).fit(model, ones(1));
   CHECK(model.value() == near(7, 1e-6));
+}
+
+TEST_CASE("each manual step is clipped, after the loss scale is taken out") {
+  const std::string precision = GENERATE("32-true", "16-mixed");
+  TwoPlayers model;
+  Trainer(
+      quiet(
+          R"({"trainer": {"gradient_clip_val": 2, "gradient_clip_algorithm": "value"}})")
+          .with("trainer.precision", precision))
+      .fit(model, loader_of("[1, 5]"));
+  CHECK(model.value() == -(1 + 2));
+  CHECK(model.v.item<double>() == 0.5 * (1 + 2));
 }

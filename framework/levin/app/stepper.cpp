@@ -23,13 +23,14 @@ detail::Environment stepper_environment(const Options& config,
 struct Stepper::Data {
   Data(Trainable& model, detail::Environment made)
       : environment(std::move(made)),
+        threads({.threads = environment.settings.process.threads}),
         tuning(environment.settings.tuning),
         run(environment, model, Stage::kFit, std::nullopt) {
     act([&] { start(); });
   }
 
-  /// The run's settings hold only during a call: between calls, the thread is
-  /// the program's.
+  /// The run's other settings hold only during a call: between calls, the
+  /// thread is the program's.
   template <typename Body>
   void act(const Body& body) {
     const detail::ProcessSettingsGuard process(environment.settings.process);
@@ -43,7 +44,7 @@ struct Stepper::Data {
     detail::add_callbacks(run, {});
     const auto resume_point = detail::find_resume_point(run);
     detail::open_folders(run);
-    run.call(&Hooks::setup);
+    run.set_up();
 
     engine = std::make_unique<detail::Engine>(run);
     checkpointer =
@@ -76,6 +77,10 @@ struct Stepper::Data {
   }
 
   detail::Environment environment;
+
+  // Changing the thread count empties LibTorch's caches, so not on every step.
+  detail::ProcessSettingsGuard threads;
+
   detail::Tuning tuning;
   detail::RunState run;
   std::unique_ptr<detail::Engine> engine;

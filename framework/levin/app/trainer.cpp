@@ -76,7 +76,7 @@ struct Trainer::Data {
       detail::add_callbacks(run, callbacks);
       prepare(run);
       detail::open_folders(run);
-      run.call(&Hooks::setup);
+      run.set_up();
       loop(run);
       run.call(&Hooks::teardown);
     });
@@ -153,6 +153,7 @@ Results Trainer::fit(Trainable& model, const Loader& train,
       [&](RunState& run) { resume_point = detail::find_resume_point(run); },
       [&](RunState& run) {
         detail::fit(run, train, val, std::exchange(resume_point, std::nullopt));
+        run.agree();  // a signal may have come during the last save
         results = run.results();
         data_->progress = run.progress;
         data_->best_checkpoint = run.best_checkpoint;

@@ -4,15 +4,17 @@
 
 namespace levin {
 
-StreamLoader::StreamLoader(std::function<NextBatch(const Pass&)> start)
-    : start_(std::move(start)) {}
+StreamLoader::StreamLoader(std::function<NextBatch(const Pass&)> start,
+                           std::optional<int64_t> batch_size)
+    : start_(std::move(start)), batch_size_(batch_size) {}
 
 NextBatch StreamLoader::open(const Pass& pass) const {
   // torch::data's samplers shuffle with the global generator. Lending it a
   // seed makes their order the same on every rank and after a resume.
   const detail::RandomStateGuard keep_random_state;
   detail::reseed(detail::global_generator(),
-                 detail::derive_seed(pass.seed, "stream", {pass.epoch}));
+                 detail::derive_seed(pass.seed, "stream",
+                                     {pass.allow_shuffle ? pass.epoch : 0}));
 
   Pass whole = pass;
   whole.first_batch = 0;

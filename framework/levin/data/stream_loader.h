@@ -14,13 +14,17 @@ class LEVIN_API StreamLoader : public Loader {
   /// `start` is called for each pass, and gives this rank's batches from the
   /// first one on. While it runs, LibTorch's global generator is seeded from
   /// the seed and the epoch. To resume, Levin draws and drops the batches that
-  /// were already trained on.
-  explicit StreamLoader(std::function<NextBatch(const Pass&)> start);
+  /// were already trained on. With `batch_size`, a resume checks that it is
+  /// unchanged.
+  explicit StreamLoader(std::function<NextBatch(const Pass&)> start,
+                        std::optional<int64_t> batch_size = std::nullopt);
 
   NextBatch open(const Pass& pass) const override;
+  std::optional<int64_t> batch_size() const override { return batch_size_; }
 
  private:
   std::function<NextBatch(const Pass&)> start_;
+  std::optional<int64_t> batch_size_;
 };
 
 namespace detail {
@@ -51,7 +55,7 @@ StreamLoader from_torch_loader(std::unique_ptr<TorchLoader> loader,
   };
   auto source = std::make_shared<Source>(Source{std::move(loader), {}});
 
-  return StreamLoader([source, to_batch](const Pass& pass) -> NextBatch {
+  const auto start = [source, to_batch](const Pass& pass) -> NextBatch {
     // A torch loader with workers refuses to start over until it is drained.
     auto& position = source->position;
     while (position && source->loader->options().workers > 0 &&
@@ -71,7 +75,9 @@ StreamLoader from_torch_loader(std::unique_ptr<TorchLoader> loader,
       }
       return detail::rows_for_rank(to_batch(*at), pass);
     };
-  });
+  };
+  return StreamLoader(
+      start, static_cast<int64_t>(source->loader->options().batch_size));
 }
 
 }  // namespace levin

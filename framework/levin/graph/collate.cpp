@@ -192,7 +192,9 @@ class Collation {
     if (const auto* own = pad_default<double>(name)) {
       return *own;
     }
-    return options_ == nullptr ? 0 : options_->graph_pad_value;
+    return options_ == nullptr || is_split_mask(name)
+               ? 0
+               : options_->graph_pad_value;
   }
 
   at::Tensor padded_texts(const std::string& name,

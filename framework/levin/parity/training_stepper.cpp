@@ -12,6 +12,7 @@
 #include <levin/parity/training_stepper.h>
 #include <levin/plugin/real_rows.h>
 #include <levin/runtime/precision.h>
+#include <levin/runtime/process_settings.h>
 #include <levin/runtime/tuning.h>
 
 namespace levin {
@@ -89,7 +90,7 @@ class ParitySide {
 
  private:
   Step forward(const Batch& batch) const {
-    const PrecisionGuard precision(placement_);
+    const ProcessSettingsGuard types({.default_type = placement_.storage_type});
     return model_->training_step(batch);
   }
 

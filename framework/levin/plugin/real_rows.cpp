@@ -78,6 +78,17 @@ class MaskReach {
   std::optional<int64_t> last_row_;
 };
 
+/// A mask over nodes says nothing of the number of graphs, unless it is empty.
+int64_t real_samples(const Batch& batch, const at::Tensor& mask) {
+  if (!mask.defined() || mask.dim() == 0) {
+    return batch.size();
+  }
+  if (mask.numel() == 0 || mask.size(0) != batch.size()) {
+    return mask.any().item<bool>() ? batch.size() : 0;
+  }
+  return mask.reshape({batch.size(), -1}).any(1).sum().item<int64_t>();
+}
+
 }  // namespace
 
 at::Tensor Selection::applied_to(const at::Tensor& tensor) const {
@@ -123,7 +134,9 @@ double checked_weight(const Step& step, const Batch& batch) {
         fmt::format("Step::loss is {}, expected a scalar. Take its mean()",
                     describe(step.loss)));
   }
-  const double weight = step.weight.value_or(static_cast<double>(batch.size()));
+  const double weight =
+      step.weight ? *step.weight
+                  : static_cast<double>(real_samples(batch, step.mask));
   if (!std::isfinite(weight) || weight < 0) {
     throw Error(fmt::format(
         "Step::weight is {}, expected a finite number of at least 0", weight));

@@ -69,19 +69,11 @@ PrecisionGuard::PrecisionGuard(const Placement& placement) {
                                  .is_caching = false,
                                  .type = *placement.autocast_type});
   }
-  if (placement.storage_type) {
-    // So that torch::randn in a step gives what the model takes.
-    default_type_before_ = c10::get_default_dtype();
-    c10::set_default_dtype(c10::scalarTypeToTypeMeta(*placement.storage_type));
-  }
 }
 
 PrecisionGuard::~PrecisionGuard() {
   if (autocast_before_) {
     exchange(*autocast_before_);
-  }
-  if (default_type_before_) {
-    c10::set_default_dtype(*default_type_before_);
   }
 }
 

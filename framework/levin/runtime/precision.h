@@ -43,7 +43,6 @@ class PrecisionGuard {
   static Autocast exchange(const Autocast& wanted);
 
   std::optional<Autocast> autocast_before_;
-  std::optional<caffe2::TypeMeta> default_type_before_;
 };
 
 /// Turns autocast off, as backward passes and metrics need.

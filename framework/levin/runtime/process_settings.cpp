@@ -7,9 +7,12 @@
 namespace levin::detail {
 
 ProcessSettings ProcessSettings::from(const Options& trainer) {
-  return {.threads = trainer.find<int>("threads", Range::between(1, 4096)),
-          .deterministic = trainer.get("deterministic", false),
-          .detect_anomaly = trainer.get("detect_anomaly", false)};
+  const bool is_64_bit = trainer.get("precision", "32-true") == "64-true";
+  return {
+      .threads = trainer.find<int>("threads", Range::between(1, 4096)),
+      .deterministic = trainer.get("deterministic", false),
+      .detect_anomaly = trainer.get("detect_anomaly", false),
+      .default_type = is_64_bit ? std::optional(at::kDouble) : std::nullopt};
 }
 
 ProcessSettingsGuard::ProcessSettingsGuard(const ProcessSettings& wanted) {
@@ -26,9 +29,16 @@ ProcessSettingsGuard::ProcessSettingsGuard(const ProcessSettings& wanted) {
   if (wanted.detect_anomaly) {
     anomaly_before_ = exchange_anomaly_mode(true);
   }
+  if (wanted.default_type) {
+    default_type_before_ = c10::get_default_dtype();
+    c10::set_default_dtype(c10::scalarTypeToTypeMeta(*wanted.default_type));
+  }
 }
 
 ProcessSettingsGuard::~ProcessSettingsGuard() {
+  if (default_type_before_) {
+    c10::set_default_dtype(*default_type_before_);
+  }
   if (anomaly_before_) {
     exchange_anomaly_mode(*anomaly_before_);
   }

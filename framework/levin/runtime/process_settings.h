@@ -8,9 +8,13 @@ namespace levin::detail {
 
 /// Settings that LibTorch only has for the whole process.
 struct ProcessSettings {
-  std::optional<int> threads;
+  std::optional<int> threads{};
   bool deterministic = false;
   bool detect_anomaly = false;
+
+  /// So that torch::randn gives what the model takes, on a loader's workers
+  /// too.
+  std::optional<at::ScalarType> default_type{};
 
   static ProcessSettings from(const Options& trainer);
 };
@@ -27,6 +31,7 @@ class ProcessSettingsGuard {
   std::optional<int> threads_before_;
   std::optional<std::pair<bool, bool>> determinism_before_;  // on, warn only
   std::optional<bool> anomaly_before_;
+  std::optional<caffe2::TypeMeta> default_type_before_;
 };
 
 }  // namespace levin::detail

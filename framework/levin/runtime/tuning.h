@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include <levin/core/api.h>
 #include <levin/core/options.h>
@@ -47,6 +48,10 @@ class LEVIN_API Tuning {
   /// Whether a convolution has put out a layout that its caller did not ask
   /// for, which view() must then allow for.
   bool has_changed_layouts = false;
+
+  /// Of the latest copies that view() made for that reason.
+  std::vector<c10::VariableVersion> versions_of_copies;
+  bool has_warned_of_write = false;
 };
 
 }  // namespace levin::detail

@@ -8,6 +8,7 @@
 #include <levin/core/tensors.h>
 #include <levin/core/text.h>
 #include <levin/plugin/context_data.h>
+#include <levin/plugin/instance.h>
 #include <levin/train/checkpointer.h>
 #include <levin/train/weights.h>
 
@@ -173,6 +174,15 @@ StateDict Checkpointer::collect_rank_state() const {
   state.insert("window/", window);
   if (run_.group().rank() > 0) {
     state.insert("buffers/", as_state_dict(buffers_of(run_.module())));
+
+    // What a loss trains is the same on all ranks. A regularizer may remember
+    // its own rank's batches.
+    StateDict terms;
+    engine_.objective.save(terms);
+    for (const auto& spec : run_.config()["regularizers"].items()) {
+      const auto prefix = label_of(spec) + "/";
+      state.insert("terms/" + prefix, terms.under(prefix));
+    }
   }
   return state;
 }
@@ -261,8 +271,8 @@ void Checkpointer::load_rank_state(const StateDict& state) {
   if (saved_ranks != group.size() && group.rank() == 0) {
     notice(fmt::format(
         "the checkpoint was saved on {} ranks and goes on with {}, so random "
-        "draws "
-        "will differ, and metric plugins may miss part of the current epoch",
+        "draws will differ. For the current epoch, metric plugins may miss a "
+        "part, and a stream for each rank may skip or repeat samples",
         saved_ranks, group.size()));
   }
 
@@ -279,6 +289,7 @@ void Checkpointer::load_rank_state(const StateDict& state) {
 
   const StateDict own = state_of_rank(state, group.rank());
   assign_weights(buffers_of(run_.module()), own.under("buffers/"));
+  engine_.objective.load(own.under("terms/"));
   engine_.metrics.load(own.under("metrics/"));
   if (validation_ != nullptr) {
     validation_->load(own.under("validation/"));

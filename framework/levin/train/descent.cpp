@@ -97,11 +97,10 @@ void Descent::check_settings() const {
   const Options trainer = run_.config()["trainer"];
   const bool accumulates = run_.settings.accumulate_grad_batches > 1;
   if (is_manual_) {
-    if (accumulates || run_.settings.gradient_clip > 0) {
-      trainer[accumulates ? "accumulate_grad_batches" : "gradient_clip_val"]
-          .fail(
-              "has no effect under manual optimization; do it in "
-              "training_step");
+    if (accumulates) {
+      trainer["accumulate_grad_batches"].fail(
+          "has no effect under manual optimization; do it in "
+          "training_step");
     }
     return;
   }

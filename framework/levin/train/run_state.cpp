@@ -66,12 +66,30 @@ RunState::Attachment::~Attachment() {
   model_.run_ = before_;
 }
 
+void RunState::set_up() {
+  const auto before = parameters_of(module());
+  call(&Hooks::setup);
+
+  // By now the parameters are placed, compared among ranks and known to
+  // plugins.
+  const auto added = without(parameters_of(module()), before);
+  if (!added.is_empty()) {
+    throw Error(fmt::format(
+        "setup() registered {}, which would not be trained. Register layers in "
+        "the module's constructor",
+        quoted_list(added.keys())));
+  }
+}
+
 Step RunState::forward(Step (Trainable::*step)(const Batch&),
                        std::string_view name, const Batch& batch) {
   try {
     const PrecisionGuard precision(environment.placement);
     Step result = (model.*step)(batch);
-    checked_weight(result, batch);
+    const double weight = checked_weight(result, batch);
+    if (result.mask.defined()) {
+      result.weight = weight;  // so that the mask is counted only once
+    }
     return result;
   } catch (const Error& error) {
     throw Error(fmt::format("{}, batch {} of epoch {}: {}", name,

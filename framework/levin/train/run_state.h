@@ -85,6 +85,9 @@ class RunState final : public Run {
 
   /// Pools the ranks' stop requests, signals, clocks and checkpoint requests.
   void agree();
+
+  /// Calls the setup hooks.
+  void set_up();
   std::set<fs::path> take_checkpoint_requests();
   bool should_stop() const;
 

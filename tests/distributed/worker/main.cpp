@@ -6,6 +6,7 @@
 
 #include <levin/core/safetensors.h>
 
+#include "baseline.h"
 #include "scenarios.h"
 
 namespace worker {
@@ -28,7 +29,7 @@ int run_scenario(const std::string& file) {
   if (model.contains("own_group")) {
     group = connect_own_group(model["own_group"]);
   }
-  levin::Trainer trainer(config, {}, group);
+  levin::Trainer trainer(config, levin::Registry().add<Baseline>(), group);
   trainer.add_callback(make_mishaps(model["mishaps"]));
 
   const auto scenario = scenarios.at(model.get<std::string>("scenario"));

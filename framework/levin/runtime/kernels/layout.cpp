@@ -7,6 +7,7 @@
 #include <c10/core/InferenceMode.h>
 #include <torch/library.h>
 
+#include <levin/core/error.h>
 #include <levin/runtime/kernels/kernels.h>
 
 namespace levin::detail {
@@ -63,18 +64,44 @@ std::tuple<Tensor, Tensor, Tensor> tuned_convolution_backward(
       std::move(groups), wanted);
 }
 
+/// A write to a copy misses the tensor that the model takes it to be a view of.
+/// It shows in the copy's version, by the time that the next copy is made.
+void watch_for_writes(Tuning& tuning, const Tensor& copy) {
+  constexpr size_t kMostWatched = 64;
+  auto& versions = tuning.versions_of_copies;
+  if (tuning.has_warned_of_write || copy.is_inference()) {
+    return;
+  }
+  if (std::ranges::any_of(versions, [](const auto& version) {
+        return version.current_version() > 0;
+      })) {
+    tuning.has_warned_of_write = true;
+    warn(
+        "the model writes in place to a view() of a convolution's output. On "
+        "the "
+        "tuned path that view is a copy, so the output itself does not change. "
+        "If it should, set trainer.channels_last to false");
+  }
+  if (versions.size() == kMostWatched) {
+    versions.erase(versions.begin());
+  }
+  versions.push_back(copy.unsafeGetTensorImpl()->version_counter());
+}
+
 /// x.view({n, -1}) on a channels-last tensor would throw, where it worked on
 /// the stock path. It copies instead. This must happen above autograd, which
 /// would otherwise take the copy for an alias.
 Tensor tolerant_view(DispatchKeySet keys, const Tensor& self,
                      SymIntArrayRef sizes) {
-  const Tuning* tuning = Tuning::current();
+  Tuning* tuning = Tuning::current();
   if (tuning != nullptr && tuning->has_changed_layouts &&
       self.layout() == at::kStrided && !self.is_contiguous()) {
     const auto shape =
         at::infer_size(C10_AS_INTARRAYREF_SLOW(sizes), self.numel());
     if (!at::detail::computeStride(self.sizes(), self.strides(), shape)) {
-      return self.contiguous().view(shape);
+      Tensor copy = self.contiguous().view(shape);
+      watch_for_writes(*tuning, copy);
+      return copy;
     }
   }
   // The stock autograd kernel serves every back end's key, this one included.

@@ -16,7 +16,8 @@ struct Step {
   at::Tensor output{};
 
   /// How many items the mean covers (tokens, real nodes). Gradients and epoch
-  /// means are weighted by it. The default is the batch's size().
+  /// means are weighted by it. The default is the batch's size(), less the
+  /// samples of which `mask` keeps nothing.
   std::optional<double> weight{};
 
   /// In a padded batch, true for the real rows of `output`. Its shape is the
