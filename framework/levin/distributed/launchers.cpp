@@ -121,7 +121,12 @@ Seat read_seat(const LauncherVariables& launcher, int size) {
   seat.port = meeting_port(seat);
   seat.is_port_served_by_launcher =
       variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
-  seat.job = variable("TORCHELASTIC_RESTART_COUNT").value_or("");
+
+  // Only the agent's store outlives a restart. Each machine counts its own
+  // restarts, so with a fresh store the count could only keep ranks apart.
+  if (seat.is_port_served_by_launcher) {
+    seat.job = variable("TORCHELASTIC_RESTART_COUNT").value_or("");
+  }
   return seat;
 }
 

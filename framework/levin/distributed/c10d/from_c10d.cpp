@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include <levin/core/error.h>
@@ -5,15 +7,23 @@
 #include <levin/distributed/from_c10d.h>
 
 namespace levin {
+namespace {
+
+bool serves(const c10d::ProcessGroup& group, at::DeviceType type) {
+  return std::ranges::count(group.getDeviceTypes(), type, &at::Device::type) >
+         0;
+}
+
+}  // namespace
 
 Group from_c10d(const c10::intrusive_ptr<c10d::ProcessGroup>& group) {
-  if (!group || !group->hasBackendForDeviceType(at::kCPU)) {
+  if (!group || !serves(*group, at::kCPU)) {
     throw Error(
         "from_c10d: expected a process group with a back end for CPU tensors, "
         "as \"cpu:gloo,cuda:nccl\" has");
   }
   detail::Backends backends{.cpu = group->getBackend(at::kCPU)};
-  if (group->hasBackendForDeviceType(at::kCUDA)) {
+  if (serves(*group, at::kCUDA)) {
     backends.device = group->getBackend(at::kCUDA);
   }
   return Group(
