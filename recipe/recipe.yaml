@@ -21,7 +21,7 @@ requirements:
     - cmake
     - ninja
   host:
-    - libtorch 2.14.1 cpu_mkl*
+    - libtorch ==2.14.1 cpu_mkl*
     - cli11
     - fmt
     - libboost-headers
@@ -29,7 +29,7 @@ requirements:
     - zlib
   run:
     # A plugin loads only on the LibTorch that it was built against.
-    - libtorch 2.14.1 cpu_mkl*
+    - libtorch ==2.14.1 cpu_mkl*
     - onednn 3.* omp*
 
 tests:
