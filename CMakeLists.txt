@@ -12,6 +12,7 @@ endif()
 
 find_package(Torch REQUIRED GLOBAL)
 
+include(framework/cmake/mend_torch.cmake)
 include(framework/cmake/levin_add_plugin.cmake)
 include(framework/cmake/build_settings.cmake)
 

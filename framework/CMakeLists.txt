@@ -78,7 +78,8 @@ if(LEVIN_JOIN_SOURCES AND NOT CMAKE_UNITY_BUILD)
   # These few need the whole of ATen.
   file(GLOB module_sources levin/graph/nn/*.cpp levin/parity/*.cpp)
   set_source_files_properties(
-    levin/core/nn.cpp levin/optim/torch_optimizer.cpp levin/runtime/precision.cpp ${module_sources}
+    levin/core/autograd.cpp levin/core/nn.cpp levin/optim/torch_optimizer.cpp
+    levin/runtime/precision.cpp ${module_sources}
     PROPERTIES UNITY_GROUP aten)
 endif()
 
@@ -95,6 +96,7 @@ install(FILES levin.schema.json DESTINATION share/levin)
 install(EXPORT levinTargets NAMESPACE levin:: DESTINATION lib/cmake/levin)
 install(FILES
   cmake/levin_add_plugin.cmake
+  cmake/mend_torch.cmake
   ${CMAKE_CURRENT_BINARY_DIR}/levinConfig.cmake
   ${CMAKE_CURRENT_BINARY_DIR}/levinConfigVersion.cmake
   DESTINATION lib/cmake/levin)

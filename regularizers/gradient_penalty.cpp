@@ -58,8 +58,7 @@ class GradientPenalty final : public levin::Regularizer {
         {"loss_fn", "string", "",
          "What is differentiated: sum, mean, sum_squares or a function "
          "that the module offers. Required, except in mode input, where it is "
-         "otherwise each "
-         "sample's loss."},
+         "otherwise each sample's loss."},
         {"target_norm", "number", "1", "The norm that costs nothing."},
         {"per_sample", "boolean", "false",
          "A norm and a mixing factor for each sample, and the mean "

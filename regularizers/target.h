@@ -34,7 +34,7 @@ class Target {
     } else if (kind_ == "parameters") {
       const auto all = context.parameters();
       parameters_ = (options.contains("parameters")
-                         ? levin::select(all, options["parameters"])
+                         ? levin::select_by_name(all, options["parameters"])
                          : all)
                         .values();
       if (parameters_.empty()) {

@@ -10,6 +10,7 @@
 #include <levin/data/csv.h>
 #include <levin/data/dataset_loader.h>
 #include <levin/data/image.h>
+#include <levin/data/random_split.h>
 #include <levin/data/readers.h>
 #include <levin/data/stream_loader.h>
 #include <levin/data/tensor_loader.h>

@@ -8,7 +8,8 @@ foreach(name CMakeLists.txt README.md callback.cpp loss.cpp metric.cpp regulariz
 endforeach()
 file(CONFIGURE OUTPUT templates.inc CONTENT "@templates@" @ONLY)
 
-add_executable(levin_tool check.cpp inspect.cpp main.cpp new.cpp plot.cpp plugins.cpp)
+add_executable(levin_tool
+  check.cpp inspect.cpp main.cpp new.cpp plot.cpp plugin_call.cpp plugins.cpp run.cpp)
 target_include_directories(levin_tool PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(levin_tool PRIVATE levin::levin CLI11::CLI11 fmt::fmt)
 set_target_properties(levin_tool PROPERTIES

@@ -14,6 +14,7 @@
 #include <levin/plugin/instance.h>
 
 #include "commands.h"
+#include "plugin_call.h"
 
 namespace levin::tool {
 namespace {

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <levin/core/step.h>
-#include <levin/loader/registry.h>
+#include <levin/plugin.h>
 
 namespace levin::tool {
 
@@ -18,25 +17,6 @@ struct PluginArguments {
   std::string options = "{}";
   bool as_json = false;
 };
-
-/// What `plugins run` and `plugins check` hand to a plugin.
-struct PluginInput {
-  Batch batch;
-  Step step;
-
-  /// From {"output": [...], "batch": {"field": [...]}, "loss": 0.5}, as
-  /// float64.
-  static PluginInput load(const std::filesystem::path& file);
-};
-
-Registry registry_for(const PluginArguments& arguments);
-
-/// The value of --options.
-Options options_of(const PluginArguments& arguments);
-
-/// Calls compute() on a regularizer or a loss.
-Term compute_term(Plugin& plugin, const PluginInput& input,
-                  const Context& context);
 
 void list_plugins(const PluginArguments& arguments);
 void show_plugin(const PluginArguments& arguments);

@@ -1,17 +1,15 @@
-// levin plugins list, show and run.
+// levin plugins list and show.
 #include <iostream>
 
-#include <c10/core/GradMode.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <levin/app/assembly.h>
 #include <levin/callbacks/table.h>
-#include <levin/core/tensors.h>
 #include <levin/core/text.h>
 #include <levin/loader/plugin_catalog.h>
 
 #include "commands.h"
+#include "plugin_call.h"
 
 namespace levin::tool {
 namespace {
@@ -25,31 +23,6 @@ std::string identity_fields(PluginKind kind, const std::string& name,
   return fmt::format(R"("name": {}, "kind": {}, "file": {})", json_string(name),
                      json_string(detail::name_of(kind)),
                      file.empty() ? "null" : json_string(file));
-}
-
-/// The plugin of that name, of whichever kind.
-Recipe find_any(const Registry& registry, const std::string& name) {
-  const auto catalog = registry.catalog();
-  Names names;
-  for (const auto& [key, file] : catalog->list(name)) {
-    if (key.second == name) {
-      return catalog->find(key.first, name);
-    }
-    names.push_back(key.second);
-  }
-  catalog->check_not_refused(name);
-  throw Error(detail::no_such("plugin", name, names));
-}
-
-std::string tensor_json(const at::Tensor& tensor) {
-  if (tensor.dim() == 0) {
-    return detail::json_number(detail::value_of(tensor));
-  }
-  Names rows;
-  for (const auto& row : tensor.unbind()) {
-    rows.push_back(tensor_json(row));
-  }
-  return fmt::format("[{}]", fmt::join(rows, ", "));
 }
 
 void show_as_json(const Recipe& recipe) {
@@ -67,53 +40,6 @@ void show_as_json(const Recipe& recipe) {
 }
 
 }  // namespace
-
-PluginInput PluginInput::load(const std::filesystem::path& file) {
-  const Options json = Options::load(file);
-  PluginInput input;
-  input.step.output = json.get<at::Tensor>("output");
-  input.step.loss = json.find<at::Tensor>("loss").value_or(at::Tensor());
-  input.step.weight =
-      input.step.output.dim() == 0 ? 1 : input.step.output.size(0);
-  for (const auto& name : json["batch"].keys()) {
-    input.batch.set(name, json["batch"].get<at::Tensor>(name));
-  }
-  json.reject_unknown_keys();
-  return input;
-}
-
-Registry registry_for(const PluginArguments& arguments) {
-  Registry registry = detail::with_builtin_callbacks({});
-  for (const auto& path : arguments.paths) {
-    if (!std::filesystem::exists(path)) {
-      throw Error(fmt::format("--path: there is no \"{}\"", path));
-    }
-    registry.add_path(path);
-  }
-  return registry;
-}
-
-Options options_of(const PluginArguments& arguments) {
-  return Options().with("options", arguments.options)["options"];
-}
-
-Term compute_term(Plugin& plugin, const PluginInput& input,
-                  const Context& context) {
-  Batch batch = input.batch;
-  const auto compute = [&](auto& behaviour) {
-    behaviour.prepare(batch);
-    Context live = context;
-    live.set_base_loss(input.step.loss, input.step.weight.value_or(1));
-    return behaviour.compute(batch, input.step.output, context);
-  };
-  auto* loss = dynamic_cast<Loss*>(&plugin);
-  Term term = loss != nullptr ? compute(*loss)
-                              : compute(dynamic_cast<Regularizer&>(plugin));
-  if (!term.value.defined()) {
-    throw Error("compute() gave an undefined value");
-  }
-  return term;
-}
 
 void list_plugins(const PluginArguments& arguments) {
   detail::TableRows rows = {{"Name", "Kind", "File"}};
@@ -149,47 +75,6 @@ void show_plugin(const PluginArguments& arguments) {
                              fallback.empty() ? "" : ", default ", fallback,
                              help);
   }
-}
-
-void run_plugin(const PluginArguments& arguments) {
-  const Registry registry = registry_for(arguments);
-  const Recipe recipe = find_any(registry, arguments.name);
-  if (recipe.kind == PluginKind::kCallback) {
-    throw Error(fmt::format(
-        "\"{}\" is a callback, which has no value to compute", recipe.name));
-  }
-
-  const Context context =
-      registry.context({.tensor_options = at::TensorOptions(at::kDouble)});
-  const auto plugin = detail::construct(recipe, options_of(arguments), context);
-  const auto input = PluginInput::load(arguments.input);
-  input.step.output.requires_grad_();
-
-  Term term;
-  try {
-    if (auto* metric = dynamic_cast<Metric*>(plugin.get())) {
-      const c10::NoGradGuard no_grad;
-      Group alone;
-      metric->update(input.batch, input.step);
-      term.value = metric->compute(alone);
-    } else {
-      term = compute_term(*plugin, input, context);
-    }
-  } catch (const std::exception& error) {
-    throw Error(fmt::format("{} \"{}\" ({}): {}", detail::name_of(recipe.kind),
-                            recipe.name, recipe.file, message_of(error)));
-  }
-
-  Names metrics;
-  for (const auto& metric : term.metrics) {
-    metrics.push_back(json_string(metric.name) + ": " +
-                      tensor_json(metric.value));
-  }
-  std::cout << fmt::format(
-      "{{\"value\": {}, \"gradient\": {}, \"metrics\": {{{}}}}}\n",
-      tensor_json(term.value),
-      tensor_json(context.gradient(term.value, input.step.output)),
-      fmt::join(metrics, ", "));
 }
 
 }  // namespace levin::tool

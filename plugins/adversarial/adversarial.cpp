@@ -85,8 +85,7 @@ class Adversarial final : public levin::AdversarialLoss {
             {"regularizers", "list", "",
              "Terms on the adversary's loss. They see its logits for the real "
              "samples as the output, the fields real and fake, its parameters, "
-             "and the function "
-             "adversary."}};
+             "and the function adversary."}};
   }
 
   Adversarial(const levin::Options& options, const levin::Context& context)

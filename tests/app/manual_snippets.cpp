@@ -29,7 +29,7 @@ class Watched : public Classifier {
 
 bool exchange_weights(Classifier& model) {
   levin::save_weights(model, "weights.safetensors");
-  const levin::LoadReport report =
+  const levin::LoadWeightsReport report =
       levin::load_weights(model, "pretrained.pt", {.strict = false});
   return report.empty();
 }

@@ -4,7 +4,7 @@ using namespace testing;
 
 namespace {
 
-const levin::Backend kFloat64{.dtype = torch::kDouble};
+const levin::ParityBackend kFloat64{.dtype = torch::kDouble};
 
 /// Its gradient is wrong in float64 alone.
 struct Fickle : torch::nn::Module {
@@ -99,7 +99,7 @@ TEST_CASE("the loss harness fails for a mean that is not rescaled") {
 
 TEST_CASE("every layer passes its harness, when tuned and against float64") {
   const auto layer = GENERATE(from_range(layer_cases()));
-  const auto reference = GENERATE(levin::Backend(), kFloat64);
+  const auto reference = GENERATE(levin::ParityBackend(), kFloat64);
   const bool training = GENERATE(true, false);
   CAPTURE(layer.name, reference.dtype.has_value(), training);
   torch::manual_seed(0);
@@ -157,7 +157,7 @@ TEST_CASE("HeteroConv passes its harness with every aggr, and in stacks") {
                                                                {1, "cat"},
                                                                {1, "none"},
                                                                {2, "sum"}}));
-  const auto reference = GENERATE(levin::Backend(), kFloat64);
+  const auto reference = GENERATE(levin::ParityBackend(), kFloat64);
   CAPTURE(depth, aggr, reference.dtype.has_value());
   torch::manual_seed(0);
   const auto batch = levin::collate({papers_with_terms()});

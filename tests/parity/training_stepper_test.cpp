@@ -151,10 +151,13 @@ TEST_CASE("tolerances default by the coarser type") {
   CHECK_NOTHROW(levin::assert_close(one, (one + 1e-6).to(torch::kFloat)));
   CHECK_THROWS_AS(levin::assert_close(one, (one + 1e-4).to(torch::kFloat)),
                   ParityError);
-  CHECK_NOTHROW(
-      levin::assert_close(one * 100, one * 101, {.rtol = 0.011, .atol = 0}));
+
+  // The relative tolerance is a share of the second argument.
+  CHECK_NOTHROW(levin::assert_close(one, one * 2, {.rtol = 0.6, .atol = 0}));
+  CHECK_THROWS_AS(levin::assert_close(one * 2, one, {.rtol = 0.6, .atol = 0}),
+                  ParityError);
   CHECK_THROWS_WITH(
-      levin::assert_close(one, one.view({2, 1})),
+      levin::assert_close(one.view({2, 1}), one),
       ContainsSubstring("reference float64[2], candidate float64[2, 1]"));
   CHECK_THROWS_AS(levin::assert_close(one, one.to(torch::kLong)), ParityError);
 }

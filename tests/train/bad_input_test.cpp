@@ -84,7 +84,8 @@ TEST_CASE("a loss or term that is not finite never reaches the parameters") {
 
   levin::Registry registry;
   registry.add("cliff", [&](const Batch&, const Tensor&, const auto& context) {
-    return levin::Term{.value = model.w * (context.step() == 1 ? INFINITY : 0)};
+    return levin::Term{.value = model.w *
+                                (context.global_step() == 1 ? INFINITY : 0)};
   });
   CHECK_THROWS_WITH(
       Trainer(descending(R"({"regularizers": [{"name": "cliff"}]})"), registry)

@@ -79,6 +79,8 @@ Environment read_config(const Options& config, const Registry& registry,
   const Options trainer = own["trainer"];
   environment.settings = Settings::from(trainer, driver);
   environment.placement = Placement::from(trainer, 0);
+  environment.settings.process.default_type =
+      environment.placement.storage_type;
   const Launch launch(trainer);
 
   // These are read once there is a model, or by the user.

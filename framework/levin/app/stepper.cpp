@@ -2,6 +2,7 @@
 #include <levin/app/stepper.h>
 #include <levin/train/checkpointer.h>
 #include <levin/train/fit.h>
+#include <levin/train/resume_point.h>
 
 namespace levin {
 namespace {

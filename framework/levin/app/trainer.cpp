@@ -8,6 +8,7 @@
 #include <levin/runtime/signals.h>
 #include <levin/train/checkpointer.h>
 #include <levin/train/fit.h>
+#include <levin/train/resume_point.h>
 #include <levin/train/weights.h>
 
 namespace levin {

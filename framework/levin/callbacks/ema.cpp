@@ -12,8 +12,7 @@ class Ema final : public Callback {
   static constexpr std::string_view name() { return "ema"; }
   static constexpr std::string_view help() {
     return "Keeps a moving average of the weights, evaluates with it, and "
-           "leaves "
-           "it in the model when the fit ends.";
+           "leaves it in the model when the fit ends.";
   }
 
   static OptionTable option_table() {

@@ -1,6 +1,5 @@
 #include <array>
 #include <chrono>
-#include <cstdlib>
 #include <iostream>
 #include <map>
 
@@ -11,14 +10,10 @@
 #include <levin/callbacks/builtin.h>
 #include <levin/callbacks/status_line.h>
 #include <levin/callbacks/table.h>
+#include <levin/core/variables.h>
 
 namespace levin::detail {
 namespace {
-
-std::string_view terminal_setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 /// One short of the width, since a full line would wrap on some terminals.
 size_t usable_columns() {
@@ -186,9 +181,8 @@ class ProgressBar final : public Callback {
     }
   }
 
-  bool is_live_ =
-      ::isatty(STDERR_FILENO) != 0 && terminal_setting("TERM") != "dumb";
-  bool has_colour_ = terminal_setting("NO_COLOR").empty();
+  bool is_live_ = ::isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb";
+  bool has_colour_ = !variable("NO_COLOR");
   Loop training_;
   Loop evaluation_;
   Sparkline curve_;

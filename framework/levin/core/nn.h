@@ -1,8 +1,7 @@
-// The framework's way to torch::nn::Module and autograd. Their headers take
-// half a minute to compile, so only nn.cpp includes them.
+// The framework's way to torch::nn::Module. Its headers take half a minute to
+// compile, so the loops do not include them.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -48,18 +47,5 @@ class EvalModeGuard {
  private:
   std::vector<Submodule> before_;
 };
-
-/// The gradient of value.sum() with respect to `input`, or zeros if the value
-/// does not depend on it. The graph stays usable.
-LEVIN_API at::Tensor gradient_of(const at::Tensor& value,
-                                 const at::Tensor& input, bool differentiable);
-
-/// Calls `hook` whenever backward has finished a parameter's gradient, until
-/// the result is dropped.
-std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
-                                        std::function<void()> hook);
-
-/// Turns autograd's anomaly detection on, and returns whether it was on.
-bool exchange_anomaly_mode(bool enabled);
 
 }  // namespace levin::detail

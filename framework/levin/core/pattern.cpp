@@ -8,7 +8,8 @@
 
 namespace levin {
 
-NamedTensors select(const NamedTensors& tensors, const Options& patterns) {
+NamedTensors select_by_name(const NamedTensors& tensors,
+                            const Options& patterns) {
   const bool is_list = patterns.type() == Options::Type::kList;
   std::unordered_set<std::string> matched;
 

@@ -12,9 +12,9 @@
 
 #include <levin/core/error.h>
 #include <levin/core/file.h>
+#include <levin/core/variables.h>
 #include <levin/distributed/blocked_signals.h>
 #include <levin/distributed/children.h>
-#include <levin/distributed/launchers.h>
 
 namespace levin::detail {
 namespace {

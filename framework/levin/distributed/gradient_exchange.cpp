@@ -4,7 +4,7 @@
 
 #include <ATen/ops/zeros.h>
 
-#include <levin/core/nn.h>
+#include <levin/core/autograd.h>
 #include <levin/distributed/gradient_exchange.h>
 
 namespace levin::detail {

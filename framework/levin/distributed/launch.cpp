@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <levin/core/variables.h>
 #include <levin/distributed/children.h>
 #include <levin/distributed/gradient_sync.h>
 #include <levin/distributed/launch.h>

@@ -1,6 +1,4 @@
 #include <array>
-#include <charconv>
-#include <cstdlib>
 #include <limits>
 
 #include <fmt/format.h>
@@ -8,6 +6,7 @@
 
 #include <levin/core/error.h>
 #include <levin/core/random.h>
+#include <levin/core/variables.h>
 #include <levin/distributed/launchers.h>
 
 namespace levin::detail {
@@ -131,30 +130,6 @@ Seat read_seat(const LauncherVariables& launcher, int size) {
 }
 
 }  // namespace
-
-std::optional<std::string> variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr || *value == '\0' ? std::nullopt
-                                            : std::optional<std::string>(value);
-}
-
-std::optional<int> integer_variable(const char* name, int low, int high) {
-  const auto text = variable(name);
-  if (!text) {
-    return std::nullopt;
-  }
-  int value = 0;
-  const char* end = text->data() + text->size();
-  const auto result = std::from_chars(text->data(), end, value);
-  if (result.ec != std::errc() || result.ptr != end || value < low ||
-      value > high) {
-    throw Error(fmt::format(
-        "the environment variable {} is \"{}\", expected a whole number from "
-        "{} to {}",
-        name, *text, low, high));
-  }
-  return value;
-}
 
 std::optional<Seat> seat_from_launcher() {
   for (const auto& launcher : kLaunchers) {

@@ -8,6 +8,7 @@
 
 #include <levin/core/file.h>
 #include <levin/core/text.h>
+#include <levin/core/variables.h>
 #include <levin/loader/plugin_catalog.h>
 
 namespace levin::detail {
@@ -20,8 +21,7 @@ fs::path installed_plugins() {
 }
 
 std::vector<fs::path> paths_from_environment() {
-  const char* variable = std::getenv("LEVIN_PLUGIN_PATH");
-  std::istringstream list(variable == nullptr ? "" : variable);
+  std::istringstream list(variable("LEVIN_PLUGIN_PATH").value_or(""));
 
   // Unlike in PATH, an empty entry does not mean the current directory.
   std::vector<fs::path> paths;

@@ -216,7 +216,7 @@ class FusedAlgorithm final : public Algorithm {
     NamedTensors rest = without_repeats(parameters);
     for (const auto& group : spec["groups"].items()) {
       const auto others =
-          without(rest, select(parameters, group["parameters"]));
+          without(rest, select_by_name(parameters, group["parameters"]));
       if (others.size() == rest.size()) {
         group["parameters"].fail(
             "earlier groups have taken all that this matches");

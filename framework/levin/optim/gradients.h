@@ -2,10 +2,9 @@
 // Parameters without a gradient are passed over.
 #pragma once
 
-#include <cstdint>
+#include <vector>
 
 #include <levin/core/api.h>
-#include <levin/core/state_dict.h>
 #include <levin/core/tensor.h>
 
 namespace levin {
@@ -20,32 +19,10 @@ LEVIN_API void clip_grad_value(const NamedTensors& parameters, double limit);
 
 namespace detail {
 
+/// Each gradient's values, as dense tensors that can be changed in place.
+std::vector<at::Tensor> gradient_values(const NamedTensors& parameters);
+
 void scale_gradients(const NamedTensors& parameters, double factor);
-
-/// Keeps float16 gradients from underflowing, as PyTorch's GradScaler does.
-class LossScaler {
- public:
-  explicit LossScaler(bool enabled = false);
-
-  double scale() const { return scale_; }
-
-  /// Divides the gradients by the scale. Returns false if one overflowed, and
-  /// the step must then be skipped.
-  bool unscale(const NamedTensors& parameters);
-
-  /// Call when no scaled gradient is pending. Halves the scale after an
-  /// overflow, and doubles it after long enough without one.
-  void update();
-
-  void save(StateDict& state) const;
-  void load(const StateDict& state);
-
- private:
-  bool is_enabled_;
-  double scale_;
-  bool has_overflowed_ = false;
-  int64_t good_steps_ = 0;
-};
 
 }  // namespace detail
 }  // namespace levin

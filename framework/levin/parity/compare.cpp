@@ -80,7 +80,7 @@ class FirstFault {
 
 ParityError::~ParityError() = default;
 
-void assert_close(const at::Tensor& reference, const at::Tensor& candidate,
+void assert_close(const at::Tensor& candidate, const at::Tensor& reference,
                   const Tolerance& tolerance, std::string_view label) {
   detail::check_tolerance(tolerance);
   if (!reference.defined() && !candidate.defined()) {

@@ -32,9 +32,10 @@ struct Tolerance {
 
 /// Throws a ParityError that starts with `label`, and has the first index at
 /// which the tensors are not close and both values there. Their shapes must be
-/// equal, and their types too unless both are floating point.
-LEVIN_API void assert_close(const at::Tensor& reference,
-                            const at::Tensor& candidate,
+/// equal, and their types too unless both are floating point. The order is
+/// torch.testing's: what was found, then what was expected.
+LEVIN_API void assert_close(const at::Tensor& candidate,
+                            const at::Tensor& reference,
                             const Tolerance& tolerance = {},
                             std::string_view label = "the tensor");
 

@@ -25,8 +25,8 @@ struct LossHarnessOptions {
   int64_t num_steps = 4;
   double rtol = 5e-4;
   double atol = 5e-4;
-  Backend reference{};
-  Backend candidate{.tuned = true};
+  ParityBackend reference{};
+  ParityBackend candidate{.tuned = true};
 };
 
 /// Trains a Linear(F, 2F) on "x" towards ones: the reference on `regular` with
@@ -56,8 +56,8 @@ struct ConvHarnessOptions {
   /// False compares one pass in eval mode.
   bool training = true;
   bool enable_fp_exception = true;
-  Backend reference{};
-  Backend candidate{.tuned = true};
+  ParityBackend reference{};
+  ParityBackend candidate{.tuned = true};
 };
 
 struct HeteroConvHarnessOptions {
@@ -66,8 +66,8 @@ struct HeteroConvHarnessOptions {
   double rtol = 1e-2;
   double atol = 1e-3;
   bool enable_fp_exception = true;
-  Backend reference{};
-  Backend candidate{.tuned = true};
+  ParityBackend reference{};
+  ParityBackend candidate{.tuned = true};
 };
 
 namespace detail {

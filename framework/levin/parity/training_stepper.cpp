@@ -21,7 +21,7 @@ namespace detail {
 /// One model on its back end.
 class ParitySide {
  public:
-  ParitySide(const ModelFactory& make, const Backend& backend)
+  ParitySide(const ModelFactory& make, const ParityBackend& backend)
       : model_(make ? make() : nullptr),
         placement_{.device = backend.device,
                    .storage_type = backend.dtype,
@@ -194,7 +194,7 @@ struct TrainingStepper::Data {
       detail::assert_finite(found,
                             fmt::format("{}: the candidate's {}", when, what));
     }
-    assert_close(wanted, found, tolerance,
+    assert_close(found, wanted, tolerance,
                  fmt::format("{}: the {}", when, what));
   }
 

@@ -13,7 +13,7 @@
 namespace levin {
 
 /// Where and how one side computes.
-struct Backend {
+struct ParityBackend {
   at::Device device = at::kCPU;
 
   /// What floating-point weights and fields are cast to. Unset, they stay.
@@ -24,8 +24,8 @@ struct Backend {
 };
 
 struct TrainingStepperOptions {
-  Backend reference{};
-  Backend candidate{.tuned = true};
+  ParityBackend reference{};
+  ParityBackend candidate{.tuned = true};
 
   /// "adam", "adamw" or "sgd", with PyTorch's other defaults.
   std::string optimizer = "adam";

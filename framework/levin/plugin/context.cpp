@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <levin/core/nn.h>
+#include <levin/core/autograd.h>
 #include <levin/core/random.h>
 #include <levin/core/tensors.h>
 #include <levin/core/text.h>
@@ -55,11 +55,11 @@ at::Tensor detail::gradient_in(const Scope& scope, const at::Tensor& value,
 Context::Context(std::shared_ptr<detail::ContextData> data)
     : data_(std::move(data)) {}
 
-int64_t Context::step() const {
+int64_t Context::global_step() const {
   return data_->host->step;
 }
 
-int64_t Context::epoch() const {
+int64_t Context::current_epoch() const {
   return data_->host->epoch;
 }
 
@@ -181,8 +181,8 @@ void Context::offer(std::string_view name, Network network) {
   data_->scope->offers.networks[std::string(name)] = std::move(network);
 }
 
-void Context::set_step(int64_t step, int64_t epoch) {
-  data_->host->step = step;
+void Context::set_step(int64_t global_step, int64_t epoch) {
+  data_->host->step = global_step;
   data_->host->epoch = epoch;
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <levin/optim/gradients.h>
+#include <levin/optim/loss_scaler.h>
 #include <levin/plugin/context.h>
 #include <levin/plugin/real_rows.h>
 #include <levin/plugin/recipe.h>

@@ -26,7 +26,7 @@ Instance::Instance(PluginKind kind, const Options& spec, const Context& parent)
 void Instance::rethrow_with_place() const {
   std::throw_with_nested(
       Error(fmt::format("{} at step {}: {}", title_of(recipe_, label_),
-                        context_.step(), current_message())));
+                        context_.global_step(), current_message())));
 }
 
 void Instance::save(StateDict& state) const {

@@ -11,6 +11,7 @@
 #include <levin/plugin/instance.h>
 #include <levin/plugin/objective.h>
 #include <levin/plugin/report_data.h>
+#include <levin/plugin/term_listener.h>
 #include <levin/plugin/weight_schedule.h>
 
 namespace levin {
@@ -25,7 +26,7 @@ struct WeightedTerm {
     spec.reject_unknown_keys();
   }
 
-  bool is_due() const { return instance.context().step() % period == 0; }
+  bool is_due() const { return instance.context().global_step() % period == 0; }
 
   bool is_loss;
   WeightSchedule weight;
@@ -104,7 +105,7 @@ struct Objective::Data {
   std::shared_ptr<TermData> start(const WeightedTerm& term) const {
     auto record = std::make_shared<TermData>();
     record->label = term.instance.label();
-    record->weight = term.weight.at(context.step());
+    record->weight = term.weight.at(context.global_step());
     if (listener != nullptr) {
       listener->term_started(record->label, record->weight);
     }
@@ -242,8 +243,8 @@ Report Objective::compute(const Batch& batch, const Step& step) {
                       detail::describe(step.loss)));
     }
     if (data_->checks_finite() && !std::isfinite(detail::value_of(step.loss))) {
-      check_finite(step.loss,
-                   fmt::format("the loss at step {}", data_->context.step()));
+      check_finite(step.loss, fmt::format("the loss at step {}",
+                                          data_->context.global_step()));
     }
     report->total = report->base_loss = as_scalar(step.loss);
   }
@@ -267,7 +268,7 @@ Report Objective::compute(const Batch& batch, const Step& step) {
   if (!report->terms.empty() && data_->checks_finite() &&
       !std::isfinite(detail::value_of(report->total))) {
     check_finite(report->total, fmt::format("the weighted total at step {}",
-                                            data_->context.step()));
+                                            data_->context.global_step()));
   }
   return Report(report);
 }
@@ -284,6 +285,14 @@ void Objective::sit_out() {
 void Objective::save(StateDict& state) const {
   for (const auto& term : data_->terms) {
     term.instance.save(state);
+  }
+}
+
+void Objective::save_regularizers(StateDict& state) const {
+  for (const auto& term : data_->terms) {
+    if (!term.is_loss) {
+      term.instance.save(state);
+    }
   }
 }
 

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <exception>
 #include <memory>
-#include <string_view>
 
 #include <levin/core/api.h>
 #include <levin/plugin/context.h>
@@ -11,17 +9,8 @@
 namespace levin {
 
 namespace detail {
-
-/// Hears what an Objective's terms do.
-class TermListener {
- public:
-  virtual ~TermListener() = default;
-  virtual void term_started(std::string_view label, double weight) = 0;
-  virtual void term_ended(const TermReport& report) = 0;
-  virtual void term_failed(std::string_view label,
-                           const std::exception& error) = 0;
-};
-
+class Engine;
+class TermListener;
 }  // namespace detail
 
 struct ObjectiveOptions {
@@ -54,9 +43,11 @@ class LEVIN_API Objective {
   void save(StateDict& state) const;
   void load(const StateDict& state);
 
-  void set_listener(detail::TermListener* listener);
-
  private:
+  friend class detail::Engine;
+  void set_listener(detail::TermListener* listener);
+  void save_regularizers(StateDict& state) const;
+
   struct Data;
   std::unique_ptr<Data> data_;
 };

@@ -61,6 +61,8 @@ class LEVIN_API Report {
 
   double loss_total() const;
   double base_loss() const;
+
+  /// The sum of all terms' contributions, those of Loss plugins too.
   double regularizer_total() const;
 
   /// The terms that ran: the losses, then the regularizers, in list order.

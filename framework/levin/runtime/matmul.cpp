@@ -29,22 +29,17 @@ class Operand {
     if (!by_rows && !by_columns) {
       tensor_ = tensor.clone(at::MemoryFormat::Contiguous);
     }
-
-    // A mutable pointer would make a copy-on-write tensor copy itself.
-    first_ = {const_cast<float*>(tensor_.const_data_ptr<float>()),
-              tensor_.stride(-2), tensor_.stride(-1)};
-    batch_stride_ = tensor_.dim() == 3 ? tensor_.stride(0) : 0;
   }
 
   Matrix operator[](int64_t batch) const {
-    return {first_.data + (batch * batch_stride_), first_.row_stride,
-            first_.column_stride};
+    // A mutable pointer would make a copy-on-write tensor copy itself.
+    auto* first = const_cast<float*>(tensor_.const_data_ptr<float>());
+    return {first + (batch == 0 ? 0 : batch * tensor_.stride(0)),
+            tensor_.stride(-2), tensor_.stride(-1)};
   }
 
  private:
   at::Tensor tensor_;
-  Matrix first_{};
-  int64_t batch_stride_;
 };
 
 /// One call's products, any block of which can be worked out on its own.

@@ -1,18 +1,15 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 
-#include <levin/core/nn.h>
+#include <levin/core/autograd.h>
 #include <levin/runtime/process_settings.h>
 
 namespace levin::detail {
 
 ProcessSettings ProcessSettings::from(const Options& trainer) {
-  const bool is_64_bit = trainer.get("precision", "32-true") == "64-true";
-  return {
-      .threads = trainer.find<int>("threads", Range::between(1, 4096)),
-      .deterministic = trainer.get("deterministic", false),
-      .detect_anomaly = trainer.get("detect_anomaly", false),
-      .default_type = is_64_bit ? std::optional(at::kDouble) : std::nullopt};
+  return {.threads = trainer.find<int>("threads", Range::between(1, 4096)),
+          .deterministic = trainer.get("deterministic", false),
+          .detect_anomaly = trainer.get("detect_anomaly", false)};
 }
 
 ProcessSettingsGuard::ProcessSettingsGuard(const ProcessSettings& wanted) {

@@ -16,6 +16,7 @@ struct ProcessSettings {
   /// too.
   std::optional<at::ScalarType> default_type{};
 
+  /// Reads all but default_type, which follows from the Placement.
   static ProcessSettings from(const Options& trainer);
 };
 

@@ -34,9 +34,10 @@ TuningOptions TuningOptions::from(const Options& trainer) {
     trainer["matmul"].fail(
         R"(oneDNN (libdnnl.so.3) was not found; use "auto" or "stock")");
   }
-  return {.enabled = trainer.get("tuned", true),
-          .onednn_matmul =
-              matmul == "auto" ? is_onednn_faster() : matmul == "onednn",
+  const bool enabled = trainer.get("tuned", true);
+  return {.enabled = enabled,
+          .onednn_matmul = enabled && (matmul == "auto" ? is_onednn_faster()
+                                                        : matmul == "onednn"),
           .channels_last = trainer.get("channels_last", true),
           .flush_denormals = trainer.get("flush_denormals", true)};
 }

@@ -21,6 +21,7 @@ constexpr std::string_view kStatePrefix = "levin/";
 constexpr const char* kFormatKey = "levin.format";
 constexpr const char* kConfigKey = "levin.config";
 constexpr const char* kSetupKey = "levin.setup";
+constexpr const char* kFolderKey = "levin.folder";
 constexpr const char* kSavedAtKey = "levin.saved_at";
 
 struct Checkpoint {

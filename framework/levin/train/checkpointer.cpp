@@ -60,17 +60,6 @@ void write_files(const SavePlan& plan, const TensorFile& contents) {
   }
 }
 
-/// The version folder under `root` that holds a checkpoint, if one does.
-std::optional<fs::path> run_folder_of(const Checkpoint& checkpoint,
-                                      const fs::path& root) {
-  const auto name = checkpoint.metadata.find("levin.folder");
-  if (name == checkpoint.metadata.end() || !version_of(name->second)) {
-    return std::nullopt;
-  }
-  const auto folder = root / fs::path(name->second).filename();
-  return fs::is_directory(folder) ? std::optional(folder) : std::nullopt;
-}
-
 }  // namespace
 
 Checkpointer::Checkpointer(RunState& run, Engine& engine, const Loader* loader,
@@ -122,7 +111,7 @@ void Checkpointer::save(const SavePlan& plan, const StateDict& extra) {
             {kSavedAtKey, std::to_string(saved_at_)},
             {kConfigKey, run_.config().to_json()},
             {kSetupKey, fmt::format("{{{}}}", fmt::join(setup_fields, ", "))},
-            {"levin.folder", run_.folder.path().value_or("").filename()}}};
+            {kFolderKey, run_.folder.path().value_or("").filename()}}};
     contents.tensors.insert(kStatePrefix, state);
     write_files(plan, contents);
   }
@@ -174,15 +163,7 @@ StateDict Checkpointer::collect_rank_state() const {
   state.insert("window/", window);
   if (run_.group().rank() > 0) {
     state.insert("buffers/", as_state_dict(buffers_of(run_.module())));
-
-    // What a loss trains is the same on all ranks. A regularizer may remember
-    // its own rank's batches.
-    StateDict terms;
-    engine_.objective.save(terms);
-    for (const auto& spec : run_.config()["regularizers"].items()) {
-      const auto prefix = label_of(spec) + "/";
-      state.insert("terms/" + prefix, terms.under(prefix));
-    }
+    state.insert("terms/", engine_.own_term_state());
   }
   return state;
 }
@@ -319,58 +300,6 @@ void Checkpointer::load_random_state(const Checkpoint& checkpoint) {
         host.generators.try_emplace(path, make_generator(0)).first;
     set_generator_state(generator->second, plugins.tensor(name));
   }
-}
-
-std::optional<Checkpoint> find_resume_point(RunState& run) {
-  const Settings& settings = run.settings;
-  std::vector<fs::path> own_folders;
-  for (const Monitor* monitor : run.callbacks.monitors()) {
-    if (const auto folder = monitor->own_folder()) {
-      own_folders.push_back(*folder);
-    }
-  }
-  const auto with_own = [&](const fs::path& folder) {
-    auto folders = own_folders;
-    folders.push_back(folder);
-    return folders;
-  };
-
-  std::optional<Checkpoint> checkpoint;
-  std::optional<fs::path> folder;
-  if (run.group().rank() == 0) {
-    if (settings.resume_path) {
-      checkpoint = read_checkpoint(*settings.resume_path);
-    } else if (settings.resumes_newest) {
-      checkpoint = read_newest_checkpoint(with_own(settings.root_dir));
-    }
-    folder = checkpoint ? run_folder_of(*checkpoint, settings.root_dir)
-                        : std::nullopt;
-  }
-
-  // Going on in place from an older file would write over the later history.
-  if (checkpoint && folder && settings.resume_path) {
-    const auto files = list_checkpoints(with_own(*folder));
-    const auto newest =
-        files.empty() ? Metadata() : read_safetensors_metadata(files.front());
-    if (!newest.contains(kSavedAtKey) ||
-        newest.at(kSavedAtKey) != std::to_string(checkpoint->saved_at())) {
-      folder.reset();
-    }
-  }
-
-  const auto path = run.group()
-                        .all_gather(checkpoint ? checkpoint->path.string() : "")
-                        .front();
-  const auto in_place =
-      run.group().all_gather(folder.value_or("").string()).front();
-  if (!checkpoint && !path.empty()) {
-    checkpoint = read_checkpoint(path);
-  }
-  if (!in_place.empty()) {
-    run.folder = RunFolder(settings.root_dir, in_place);
-    run.continues_in_place = true;
-  }
-  return checkpoint;
 }
 
 }  // namespace levin::detail

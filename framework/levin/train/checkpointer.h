@@ -48,9 +48,4 @@ class Checkpointer {
   int64_t saved_at_ = 0;
 };
 
-/// The checkpoint that trainer.resume asks for, if any, and the same on all
-/// ranks. Points the run's folder at that of the checkpoint, if it goes on
-/// there.
-std::optional<Checkpoint> find_resume_point(RunState& run);
-
 }  // namespace levin::detail

@@ -7,6 +7,7 @@
 #include <levin/core/nn.h>
 #include <levin/core/tensors.h>
 #include <levin/operators.h>
+#include <levin/optim/gradients.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/plugin/context_data.h>
 #include <levin/train/descent.h>
@@ -108,8 +109,8 @@ void Descent::check_settings() const {
   if (run_.optimizer_list.size() != 1) {
     throw Error(
         fmt::format("configure_optimizers returned {} optimizers, expected "
-                    "one. For any other "
-                    "number, override automatic_optimization() to return false",
+                    "one. For any other number, override "
+                    "automatic_optimization() to return false",
                     run_.optimizer_list.size()));
   }
   const Optimizer& optimizer = run_.optimizer_list.front();

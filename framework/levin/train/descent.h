@@ -5,7 +5,7 @@
 
 #include <levin/distributed/gradient_sync.h>
 #include <levin/optim/algorithm.h>
-#include <levin/optim/gradients.h>
+#include <levin/optim/loss_scaler.h>
 #include <levin/train/lockstep.h>
 #include <levin/train/run_state.h>
 

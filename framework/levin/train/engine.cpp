@@ -2,7 +2,6 @@
 
 #include <levin/distributed/gradient_sync.h>
 #include <levin/optim/optimizer_parts.h>
-#include <levin/plugin/real_rows.h>
 #include <levin/plugin/report_data.h>
 #include <levin/train/engine.h>
 
@@ -28,8 +27,7 @@ Engine::Engine(RunState& run)
     const bool has_losses = !run.config()["losses"].items().empty();
     run.config()[has_losses ? "losses" : "regularizers"].fail(
         "cannot be applied under manual optimization. Use a levin::Objective "
-        "in "
-        "training_step");
+        "in training_step");
   }
   objective.set_listener(this);
   broadcast_all(run.group(), run.weights());
@@ -58,10 +56,10 @@ void Engine::train_batch(Batch batch, bool is_last) {
   run_.call(&Hooks::on_train_batch_start, batch);
   descent.begin_batch(batch.size());
   const Step step = forward(batch);
-  const double weight = weight_of(step, batch);
+  const double weight = weight_of(step);
 
   // What a skipped batch logs still counts, by the batch's size.
-  const double log_weight = checked_weight(step, batch);
+  const double log_weight = step.weight.value_or(0);
   book.commit(log_weight);
 
   const bool ends_window = is_last || progress.batches_in_window + 1 >=
@@ -77,7 +75,7 @@ void Engine::train_batch(Batch batch, bool is_last) {
     if (ends_window) {
       descent.step([&] {
         const Step again = forward(batch);
-        return compute_total(batch, again, weight_of(again, batch)).total();
+        return compute_total(batch, again, weight_of(again)).total();
       });
       descent.step_schedulers(Interval::kStep, Kind::kCurve);
     }
@@ -108,7 +106,7 @@ Step Engine::forward(Batch& batch) {
   return run_.forward(&Trainable::training_step, "training_step", batch);
 }
 
-double Engine::weight_of(const Step& step, const Batch& batch) const {
+double Engine::weight_of(const Step& step) const {
   const bool is_skipped = !step.loss.defined() && !step.output.defined();
   if (!is_skipped && !step.loss.defined() && objective.empty() &&
       !descent.is_manual()) {
@@ -116,7 +114,7 @@ double Engine::weight_of(const Step& step, const Batch& batch) const {
         "training_step returned an output but no loss, and the config lists no "
         "\"losses\". To skip a batch, return an empty Step");
   }
-  return is_skipped ? 0 : checked_weight(step, batch);
+  return is_skipped ? 0 : step.weight.value_or(0);
 }
 
 Report Engine::compute_total(const Batch& batch, const Step& step,
@@ -219,6 +217,12 @@ void Engine::close_epoch() {
       run_.require_metric(scheduler->monitor(), scheduler->spec()["monitor"]);
     }
   }
+}
+
+StateDict Engine::own_term_state() const {
+  StateDict state;
+  objective.save_regularizers(state);
+  return state;
 }
 
 void Engine::term_started(std::string_view label, double weight) {

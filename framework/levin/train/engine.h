@@ -3,6 +3,7 @@
 #include <string>
 
 #include <levin/plugin/objective.h>
+#include <levin/plugin/term_listener.h>
 #include <levin/train/descent.h>
 #include <levin/train/metric_set.h>
 #include <levin/train/run_state.h>
@@ -26,13 +27,17 @@ class Engine final : private TermListener {
   /// Reduces and logs the epoch's values, and calls on_train_epoch_end.
   void close_epoch();
 
+  /// The terms' state that may differ between ranks. What a loss trains is the
+  /// same on all, but a regularizer may remember its own rank's batches.
+  StateDict own_term_state() const;
+
   Objective objective;
   MetricSet metrics;
   Descent descent;
 
  private:
   Step forward(Batch& batch);
-  double weight_of(const Step& step, const Batch& batch) const;
+  double weight_of(const Step& step) const;
   Report compute_total(const Batch& batch, const Step& step, double weight);
   void log_report(const Report& report, double weight);
   void finish_window();

@@ -9,7 +9,6 @@
 #include <levin/core/scope_exit.h>
 #include <levin/core/tensors.h>
 #include <levin/distributed/gradient_sync.h>
-#include <levin/plugin/real_rows.h>
 #include <levin/train/evaluation.h>
 
 namespace levin::detail {
@@ -192,7 +191,7 @@ void Evaluation::run_batch(Part& part, const Batch& batch) {
   const Step step = batch.size() > 0
                         ? run_.forward(kind_.step, kind_.step_name, batch)
                         : Step();
-  const double weight = checked_weight(step, batch);
+  const double weight = step.weight.value_or(0);
 
   if (step.loss.defined()) {
     part.book.add(fmt::format("{}_loss", kind_.prefix), Reading::of(step.loss),

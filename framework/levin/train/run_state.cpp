@@ -86,10 +86,7 @@ Step RunState::forward(Step (Trainable::*step)(const Batch&),
   try {
     const PrecisionGuard precision(environment.placement);
     Step result = (model.*step)(batch);
-    const double weight = checked_weight(result, batch);
-    if (result.mask.defined()) {
-      result.weight = weight;  // so that the mask is counted only once
-    }
+    result.weight = checked_weight(result, batch);
     return result;
   } catch (const Error& error) {
     throw Error(fmt::format("{}, batch {} of epoch {}: {}", name,

@@ -65,7 +65,8 @@ class RunState final : public Run {
     (model.*hook)(*this, arguments...);
   }
 
-  /// Runs one of the module's steps in the run's precision.
+  /// Runs one of the module's steps in the run's precision. The result's weight
+  /// is checked, and has its default filled in.
   Step forward(Step (Trainable::*step)(const Batch&), std::string_view name,
                const Batch& batch);
 
@@ -85,11 +86,11 @@ class RunState final : public Run {
 
   /// Pools the ranks' stop requests, signals, clocks and checkpoint requests.
   void agree();
+  std::set<fs::path> take_checkpoint_requests();
+  bool should_stop() const;
 
   /// Calls the setup hooks.
   void set_up();
-  std::set<fs::path> take_checkpoint_requests();
-  bool should_stop() const;
 
   Optimizer optimizer_from_config();
 

@@ -12,6 +12,8 @@
 
 namespace levin {
 
+class Module;
+
 namespace detail {
 class RunState;
 }
@@ -51,14 +53,15 @@ class LEVIN_API Trainable : public Hooks {
 
   virtual torch::nn::Module& as_module() = 0;
 
- protected:
+ private:
+  friend class Module;
+  friend class detail::RunState;
+
   void offer_function(std::string name, Function function);
 
   /// `wrap` is called when a run starts, by when all parameters exist.
   void offer_network(std::string name, std::function<Network()> wrap);
 
- private:
-  friend class detail::RunState;
   detail::RunState& state() const;
 
   detail::RunState* run_ = nullptr;

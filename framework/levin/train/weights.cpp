@@ -12,8 +12,8 @@
 namespace levin {
 namespace {
 
-LoadReport compare(const NamedTensors& weights, const StateDict& saved) {
-  LoadReport report;
+LoadWeightsReport compare(const NamedTensors& weights, const StateDict& saved) {
+  LoadWeightsReport report;
   for (const auto& weight : weights) {
     if (!saved.contains(weight.key())) {
       report.missing.push_back(weight.key());
@@ -31,7 +31,7 @@ LoadReport compare(const NamedTensors& weights, const StateDict& saved) {
 
 }  // namespace
 
-bool LoadReport::empty() const {
+bool LoadWeightsReport::empty() const {
   return missing.empty() && unexpected.empty() && misshaped.empty();
 }
 
@@ -45,7 +45,7 @@ StateDict detail::as_state_dict(const NamedTensors& tensors) {
 
 std::vector<std::string> detail::differences(const NamedTensors& weights,
                                              const StateDict& saved) {
-  const LoadReport report = compare(weights, saved);
+  const LoadWeightsReport report = compare(weights, saved);
   std::vector<std::string> lines;
   if (!report.missing.empty()) {
     lines.push_back("missing from the file: " + quoted_list(report.missing));
@@ -78,16 +78,16 @@ void save_weights(const torch::nn::Module& module,
              .metadata = {{"format", "pt"}}});
 }
 
-LoadReport load_weights(torch::nn::Module& module,
-                        const std::filesystem::path& path,
-                        const LoadOptions& options) {
+LoadWeightsReport load_weights(torch::nn::Module& module,
+                               const std::filesystem::path& path,
+                               const LoadWeightsOptions& options) {
   const StateDict saved =
       detail::is_torch_save(path)
           ? detail::read_torch_save(path)
           : detail::weights_in(detail::read_safetensors(path).tensors);
   const NamedTensors weights = detail::weights_of(module);
 
-  LoadReport report = compare(weights, saved);
+  LoadWeightsReport report = compare(weights, saved);
   if (options.strict && !report.empty()) {
     throw Error(
         fmt::format("{}: does not fit the model:\n  {}", path.string(),

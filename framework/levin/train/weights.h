@@ -15,7 +15,7 @@ class Module;
 namespace levin {
 
 /// The names that did not match in a load.
-struct LEVIN_API LoadReport {
+struct LEVIN_API LoadWeightsReport {
   std::vector<std::string> missing;     // in the module, not in the file
   std::vector<std::string> unexpected;  // in the file, not in the module
   std::vector<std::string> misshaped;   // in both, with different shapes
@@ -23,7 +23,7 @@ struct LEVIN_API LoadReport {
   bool empty() const;
 };
 
-struct LoadOptions {
+struct LoadWeightsOptions {
   /// Whether any name that does not match is an Error. Without it, the names
   /// that do match are loaded and the rest are reported.
   bool strict = true;
@@ -36,9 +36,9 @@ LEVIN_API void save_weights(const torch::nn::Module& module,
 
 /// Loads a safetensors file, a Levin checkpoint, or a state dict that
 /// torch.save wrote. It runs no code, and on an Error nothing is changed.
-LEVIN_API LoadReport load_weights(torch::nn::Module& module,
-                                  const std::filesystem::path& path,
-                                  const LoadOptions& options = {});
+LEVIN_API LoadWeightsReport
+load_weights(torch::nn::Module& module, const std::filesystem::path& path,
+             const LoadWeightsOptions& options = {});
 
 namespace detail {
 

@@ -7,10 +7,10 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include <levin/core/error.h>
+#include <levin/core/variables.h>
 #include <levin/distributed/addresses.h>
 #include <levin/distributed/blocked_signals.h>
 #include <levin/distributed/c10d/transport.h>
-#include <levin/distributed/launchers.h>
 #include <levin/distributed/rendezvous.h>
 
 namespace levin::detail {

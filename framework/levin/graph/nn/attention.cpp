@@ -70,11 +70,23 @@ at::Tensor weighted_heads(const Edges& edges, const at::Tensor& values,
   return options.concat ? heads.flatten(1) : heads.mean(1);
 }
 
-at::Tensor plus_residual(const at::Tensor& out, const torch::nn::Linear& res,
-                         const at::Tensor& x) {
-  return res.is_empty() || !x.defined()
-             ? out
-             : out + detail::projected(res, x, "the targets' x");
+/// The edges that GATConv and GATv2Conv attend over.
+template <typename LayerOptions>
+Edges attended_edges(const NodeFeatures& x, const Edges& edges,
+                     const LayerOptions& options) {
+  return options.add_self_loops
+             ? with_fresh_loops(edges, x.source.size(0), options.fill_value)
+             : edges;
+}
+
+/// Their last step. The layer may lack either.
+at::Tensor plus_residual_and_bias(const at::Tensor& out,
+                                  const torch::nn::Linear& res,
+                                  const at::Tensor& x, const at::Tensor& bias) {
+  const bool has_residual = !res.is_empty() && x.defined();
+  return detail::plus_optional(
+      has_residual ? out + detail::projected(res, x, "the targets' x") : out,
+      bias);
 }
 
 }  // namespace
@@ -89,7 +101,7 @@ AttentionConv::forward_with_attention(const NodeFeatures& x,
     const auto live = edges.live().nonzero().squeeze(1);
     const auto pairs =
         at::stack({edges.sources(), edges.targets()}).index_select(1, live);
-    return {output, flow() == Flow::kSourceToTarget ? pairs : pairs.flip(0),
+    return {output, flow_ == Flow::kSourceToTarget ? pairs : pairs.flip(0),
             weights.index_select(0, live)};
   } catch (const Error& error) {
     fail(error.what());
@@ -125,13 +137,10 @@ GATConvImpl::GATConvImpl(Channels in_channels, int64_t out_channels,
   bias_ = builder.bias(options.bias, width);
 }
 
-AttentionConv::Attended GATConvImpl::attend(const NodeFeatures& x,
-                                            const Edges& edges) {
+detail::Attended GATConvImpl::attend(const NodeFeatures& x,
+                                     const Edges& edges) {
   const int64_t heads = options_.heads;
-  const Edges all =
-      options_.add_self_loops
-          ? with_fresh_loops(edges, x.source.size(0), options_.fill_value)
-          : edges;
+  const Edges all = attended_edges(x, edges, options_);
 
   const auto sources = per_head(lin_src_, x.source, "x", heads);
   auto scores = all.at_sources((sources * att_src_).sum(-1));
@@ -151,8 +160,7 @@ AttentionConv::Attended GATConvImpl::attend(const NodeFeatures& x,
                   options_.dropout, is_training());
   const auto out =
       weighted_heads(all, all.at_sources(sources), weights, options_);
-  return {detail::plus_optional(plus_residual(out, res_, x.target), bias_), all,
-          weights};
+  return {plus_residual_and_bias(out, res_, x.target, bias_), all, weights};
 }
 
 GATv2ConvImpl::GATv2ConvImpl(Channels in_channels, int64_t out_channels,
@@ -182,13 +190,10 @@ GATv2ConvImpl::GATv2ConvImpl(Channels in_channels, int64_t out_channels,
   bias_ = builder.bias(options.bias, width);
 }
 
-AttentionConv::Attended GATv2ConvImpl::attend(const NodeFeatures& x,
-                                              const Edges& edges) {
+detail::Attended GATv2ConvImpl::attend(const NodeFeatures& x,
+                                       const Edges& edges) {
   const int64_t heads = options_.heads;
-  const Edges all =
-      options_.add_self_loops
-          ? with_fresh_loops(edges, x.source.size(0), options_.fill_value)
-          : edges;
+  const Edges all = attended_edges(x, edges, options_);
 
   const auto values = all.at_sources(per_head(lin_l_, x.source, "x", heads));
   const auto mixed = detail::plus_optional(
@@ -201,8 +206,7 @@ AttentionConv::Attended GATv2ConvImpl::attend(const NodeFeatures& x,
   const auto weights =
       at::dropout(all.softmax(scores), options_.dropout, is_training());
   const auto out = weighted_heads(all, values, weights, options_);
-  return {detail::plus_optional(plus_residual(out, res_, x.target), bias_), all,
-          weights};
+  return {plus_residual_and_bias(out, res_, x.target, bias_), all, weights};
 }
 
 TransformerConvImpl::TransformerConvImpl(Channels in_channels,
@@ -229,8 +233,8 @@ TransformerConvImpl::TransformerConvImpl(Channels in_channels,
   }
 }
 
-AttentionConv::Attended TransformerConvImpl::attend(const NodeFeatures& x,
-                                                    const Edges& edges) {
+detail::Attended TransformerConvImpl::attend(const NodeFeatures& x,
+                                             const Edges& edges) {
   const int64_t heads = options_.heads;
   if (options_.edge_dim && !edges.attr().defined()) {
     throw Error("edge_dim is set, but there is no edge_attr");

@@ -13,6 +13,16 @@
 
 namespace levin {
 
+namespace detail {
+
+struct Attended {
+  at::Tensor output;
+  Edges edges;
+  at::Tensor weights;
+};
+
+}  // namespace detail
+
 /// What the three attention layers share.
 class LEVIN_API AttentionConv : public MessagePassing {
  public:
@@ -24,15 +34,9 @@ class LEVIN_API AttentionConv : public MessagePassing {
       const NodeFeatures& x, const at::Tensor& edge_index,
       const at::Tensor& edge_attr = {});
 
- protected:
-  struct Attended {
-    at::Tensor output;
-    Edges edges;
-    at::Tensor weights;
-  };
-  virtual Attended attend(const NodeFeatures& x, const Edges& edges) = 0;
-
  private:
+  virtual detail::Attended attend(const NodeFeatures& x,
+                                  const Edges& edges) = 0;
   at::Tensor propagate(const NodeFeatures& x, const Edges& edges) final;
 };
 
@@ -63,7 +67,7 @@ class LEVIN_API GATConvImpl : public AttentionConv {
   bool adds_self_loops() const override { return options_.add_self_loops; }
 
  private:
-  Attended attend(const NodeFeatures& x, const Edges& edges) override;
+  detail::Attended attend(const NodeFeatures& x, const Edges& edges) override;
 
   Options options_;
   torch::nn::Linear lin_src_{nullptr}, lin_dst_{nullptr}, lin_edge_{nullptr},
@@ -97,7 +101,7 @@ class LEVIN_API GATv2ConvImpl : public AttentionConv {
   bool adds_self_loops() const override { return options_.add_self_loops; }
 
  private:
-  Attended attend(const NodeFeatures& x, const Edges& edges) override;
+  detail::Attended attend(const NodeFeatures& x, const Edges& edges) override;
 
   Options options_;
   torch::nn::Linear lin_l_{nullptr}, lin_r_{nullptr}, lin_edge_{nullptr},
@@ -126,7 +130,7 @@ class LEVIN_API TransformerConvImpl : public AttentionConv {
                       const Options& options = {});
 
  private:
-  Attended attend(const NodeFeatures& x, const Edges& edges) override;
+  detail::Attended attend(const NodeFeatures& x, const Edges& edges) override;
 
   Options options_;
   torch::nn::Linear lin_key_{nullptr}, lin_query_{nullptr}, lin_value_{nullptr},

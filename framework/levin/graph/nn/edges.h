@@ -46,10 +46,12 @@ class LEVIN_API Edges {
   /// target. If they have an attr(), `loop_attr` has the new rows.
   Edges with_self_loops(const at::Tensor& loop_attr = {}) const;
 
+ private:
+  friend class AttentionConv;
+
   /// True for each edge that is not muted.
   at::Tensor live() const;
 
- private:
   int64_t bin_count() const;
   at::Tensor without_spare_bin(const at::Tensor& bins) const;
 

@@ -81,7 +81,7 @@ at::Tensor GINEConvImpl::propagate(const NodeFeatures& x, const Edges& edges) {
         detail::describe(neighbours),
         lin_.is_empty() ? ". For another width, set edge_dim" : ""));
   }
-  return updated(edges.aggregate((neighbours + attr).relu(), aggr()), x.target);
+  return updated(edges.aggregate((neighbours + attr).relu(), aggr_), x.target);
 }
 
 }  // namespace levin

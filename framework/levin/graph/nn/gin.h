@@ -23,11 +23,10 @@ class LEVIN_API GINConvImpl : public MessagePassing {
   using Options = GINConvOptions;
   explicit GINConvImpl(AnyLayer nn, const Options& options = {});
 
- protected:
-  at::Tensor updated(const at::Tensor& neighbours, const at::Tensor& own) const;
-  const Aggregation& aggr() const { return aggr_; }
-
  private:
+  friend class GINEConvImpl;
+
+  at::Tensor updated(const at::Tensor& neighbours, const at::Tensor& own) const;
   at::Tensor propagate(const NodeFeatures& x, const Edges& edges) override;
 
   AnyLayer nn_;

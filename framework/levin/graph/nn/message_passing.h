@@ -64,12 +64,13 @@ class LEVIN_API MessagePassing : public torch::nn::Module {
   /// The name of the layer is put before the message of any Error from here.
   virtual at::Tensor propagate(const NodeFeatures& x, const Edges& edges) = 0;
 
-  Flow flow() const { return flow_; }
+ private:
+  friend class AttentionConv;
+
   Edges edges_of(const NodeFeatures& x, const at::Tensor& edge_index,
                  const at::Tensor& edge_attr) const;
   [[noreturn]] void fail(std::string_view problem) const;
 
- private:
   Flow flow_;
 };
 

@@ -78,9 +78,8 @@ void watch_for_writes(Tuning& tuning, const Tensor& copy) {
     tuning.has_warned_of_write = true;
     warn(
         "the model writes in place to a view() of a convolution's output. On "
-        "the "
-        "tuned path that view is a copy, so the output itself does not change. "
-        "If it should, set trainer.channels_last to false");
+        "the tuned path that view is a copy, so the output itself does not "
+        "change. If it should, set trainer.channels_last to false");
   }
   if (versions.size() == kMostWatched) {
     versions.erase(versions.begin());

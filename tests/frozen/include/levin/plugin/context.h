@@ -26,8 +26,8 @@ class LEVIN_API Context {
   explicit Context(std::shared_ptr<detail::ContextData> data);
 
   /// The number of optimizer steps so far, and the epoch from 0.
-  int64_t step() const;
-  int64_t epoch() const;
+  int64_t global_step() const;
+  int64_t current_epoch() const;
 
   /// This batch's Step::loss, which may be undefined, and its Step::weight.
   const at::Tensor& base_loss() const;
@@ -87,7 +87,7 @@ class LEVIN_API Context {
   /// For hand-written loops, which do what a Module and a Trainer would.
   void offer(std::string_view name, Function function);
   void offer(std::string_view name, Network network);
-  void set_step(int64_t step, int64_t epoch = 0);
+  void set_step(int64_t global_step, int64_t epoch = 0);
   void set_base_loss(const at::Tensor& loss, double weight);
 
   detail::ContextData& data() const;

@@ -1,0 +1,25 @@
+// The framework's way to autograd, whose headers are slow to compile.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <levin/core/api.h>
+#include <levin/core/tensor.h>
+
+namespace levin::detail {
+
+/// The gradient of value.sum() with respect to `input`, or zeros if the value
+/// does not depend on it. The graph stays usable.
+LEVIN_API at::Tensor gradient_of(const at::Tensor& value,
+                                 const at::Tensor& input, bool differentiable);
+
+/// Calls `hook` whenever backward has finished a parameter's gradient, until
+/// the result is dropped.
+std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
+                                        std::function<void()> hook);
+
+/// Turns autograd's anomaly detection on, and returns whether it was on.
+bool exchange_anomaly_mode(bool enabled);
+
+}  // namespace levin::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <exception>
+#include <string_view>
+
+#include <levin/plugin/report.h>
+
+namespace levin::detail {
+
+/// Hears what an Objective's terms do.
+class TermListener {
+ public:
+  virtual ~TermListener() = default;
+  virtual void term_started(std::string_view label, double weight) = 0;
+  virtual void term_ended(const TermReport& report) = 0;
+  virtual void term_failed(std::string_view label,
+                           const std::exception& error) = 0;
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,36 @@
+// Finding and calling a plugin without a run, as the `plugins` commands do.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include <levin/loader/registry.h>
+#include <levin/plugin/recipe.h>
+
+#include "commands.h"
+
+namespace levin::tool {
+
+/// What `plugins run` and `plugins check` hand to a plugin.
+struct PluginInput {
+  Batch batch;
+  Step step;
+
+  /// From {"output": [...], "batch": {"field": [...]}, "loss": 0.5}, as
+  /// float64.
+  static PluginInput load(const std::filesystem::path& file);
+};
+
+Registry registry_for(const PluginArguments& arguments);
+
+/// The plugin of that name, of whichever kind.
+detail::Recipe find_any(const Registry& registry, const std::string& name);
+
+/// The value of --options.
+Options options_of(const PluginArguments& arguments);
+
+/// Calls compute() on a regularizer or a loss.
+Term compute_term(Plugin& plugin, const PluginInput& input,
+                  const Context& context);
+
+}  // namespace levin::tool
