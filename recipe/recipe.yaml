@@ -31,6 +31,9 @@ requirements:
     # A plugin loads only on the LibTorch that it was built against.
     - libtorch ==2.14.1 cpu_mkl*
     - onednn 3.* omp*
+  run_exports:
+    # A program, unlike a plugin, is rebuilt for each release.
+    - ${{ pin_subpackage("levin", upper_bound="x.x.x") }}
 
 tests:
   - script:

@@ -99,8 +99,12 @@ class GradientPenalty final : public levin::Regularizer {
 
     if (mode_ == "interpolated") {
       read_interpolation(options, is_nested);
-    } else if (options.contains("mix")) {
-      options["mix"].fail("only has an effect in the mode \"interpolated\"");
+      return;
+    }
+    for (const char* key : {"mix", "reference_field"}) {
+      if (options.contains(key)) {
+        options[key].fail("only has an effect in the mode \"interpolated\"");
+      }
     }
   }
 
@@ -136,7 +140,7 @@ class GradientPenalty final : public levin::Regularizer {
     }
     // The mean's gradient shrinks as the batch grows; that of the sum does not.
     return {.value = penalty(context.gradient(
-                context.base_loss() * context.weight(), point))};
+                context.base_loss() * context.step_weight(), point))};
   }
 
  private:

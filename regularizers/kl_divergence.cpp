@@ -75,19 +75,26 @@ class KlDivergence final : public levin::Regularizer {
  private:
   static Reference read_reference(const levin::Options& options,
                                   const levin::Context& context) {
-    if (const auto fixed = options.find<at::Tensor>("reference_logprobs")) {
+    const auto fixed = options.find<at::Tensor>("reference_logprobs");
+    const auto field = options.find<std::string>("reference_field");
+    const auto function = options.find<std::string>("compute_reference");
+    if (!function && options.contains("input_field")) {
+      options["input_field"].fail("only has an effect with compute_reference");
+    }
+
+    if (fixed) {
       return [fixed = *fixed](const levin::Batch& /*data*/) { return fixed; };
     }
-    if (const auto field = options.find<std::string>("reference_field")) {
+    if (field) {
       return [field = *field](const levin::Batch& data) { return data[field]; };
     }
-    if (const auto function = options.find<std::string>("compute_reference")) {
+    if (function) {
       return
           [compute = context.function(*function),
-           field = options.get("input_field", "x")](const levin::Batch& data) {
+           input = options.get("input_field", "x")](const levin::Batch& data) {
             // The reference must not move to meet the output.
             const c10::NoGradGuard no_grad;
-            return compute(data[field]);
+            return compute(data[input]);
           };
     }
     options.fail(

@@ -156,7 +156,7 @@ class Adversarial final : public levin::AdversarialLoss {
         join_step();
       } else {
         metrics = metrics_of(
-            train(part, condition_in(part), share * context.weight()));
+            train(part, condition_in(part), share * context.step_weight()));
       }
     }
     return metrics;

@@ -47,6 +47,16 @@ TEST_CASE("later commands find the fit's checkpoint") {
         at::IntArrayRef{52, 4});
 }
 
+TEST_CASE("a file that predict cannot write shows before the fit") {
+  const TempDir root;
+  const auto file = root.write("a file", "");
+  const auto outcome =
+      run(noisy_run(root, {"fit", "predict", "--output", file / "out"}));
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.err, ContainsSubstring(file.string()));
+  CHECK(files_in(root.path()) == FileNames{"a file"});
+}
+
 TEST_CASE(
     "--print-config shows what later files and flags made of the config") {
   const TempDir root;
@@ -71,6 +81,7 @@ TEST_CASE("a mistake gives one message and a failing exit status") {
           {"--model.width=1", 1, "model.width"},
           {"--losses[0].options.real_field=image", 1, R"(field "image")"},
           {"--print_config", 2, R"(Did you mean "--print-config")"},
+          {"--output=out.safetensors", 2, "only predict"},
           {"train", 2, "train"},
       }));
   const TempDir root;

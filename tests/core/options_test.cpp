@@ -12,6 +12,8 @@ TEST_CASE("options have types, defaults and ranges") {
   CHECK(options.get("absent", 7) == 7);
   CHECK(options.get<std::vector<int>>("list") == std::vector{1, 2});
   CHECK_FALSE(options.find<int>("off"));
+  CHECK_THROWS_WITH(options.get<std::vector<int>>("off"),
+                    "config: off: expected a list, found null");
   CHECK(options["rate"].type() == Options::Type::kInteger);
   CHECK(options["n"].type() == Options::Type::kNumber);
 }
@@ -53,6 +55,11 @@ TEST_CASE("malformed JSON gives the line and the cause") {
       "config: line 3: the key \"a\" appears twice in one object");
   CHECK_THROWS_WITH(json("{\n\"a\": 1,\n}"),
                     "config: line 2: remove the comma before the closing }");
+  CHECK_THROWS_WITH(json("{\"a\": [\n{},\n// \"b\", \"c\"\n]}"),
+                    "config: line 2: remove the comma before the closing ]");
+  CHECK_THROWS_WITH(json("{\n\"a\": \"x,\", // \"b\": 2,\n}"),
+                    "config: line 2: remove the comma before the closing }");
+  CHECK_THROWS_WITH(json("{\"a\": ]"), ContainsSubstring("not valid JSON"));
   CHECK_THROWS_WITH(json("{\n\"a\": yes}"),
                     ContainsSubstring("line 2: this is not valid JSON"));
   CHECK_THROWS_WITH(json(" "), ContainsSubstring("found nothing"));
@@ -100,6 +107,28 @@ TEST_CASE("one optimizer's options are not merged into another's") {
   const auto merged = json(R"({"name": "adam", "options": {"eps": 1}})")
                           .merged(json(R"({"name": "sgd"})"));
   CHECK_FALSE(merged.contains("options"));
+
+  const auto config =
+      json(R"({"lr_scheduler": {"name": "constant", "interval": "step"},
+               "model": {"name": "a", "width": 3}})")
+          .merged(json(
+              R"({"lr_scheduler": {"name": "step"}, "model": {"name": "b"}})"));
+  CHECK_FALSE(config["lr_scheduler"].contains("interval"));
+  CHECK(config["model"].contains("width"));
+}
+
+TEST_CASE("a path means what it would in a shell") {
+  const TempDir folder;
+  folder.write("real/configs/a.json", R"({"up": "../data", "home": "~/runs"})");
+  fs::create_directory_symlink(folder / "real/configs", folder / "link");
+  const auto options = Options::load(folder / "link/a.json");
+
+  CHECK(options.get<fs::path>("up") == fs::canonical(folder / "real") / "data");
+  if (const char* home = std::getenv("HOME")) {
+    CHECK(options.get<fs::path>("home") == fs::path(home) / "runs");
+  } else {
+    CHECK_THROWS_WITH(options.get<fs::path>("home"), ContainsSubstring("HOME"));
+  }
 }
 
 TEST_CASE("the resolved config has the defaults that were taken") {

@@ -54,3 +54,17 @@ TEST_CASE("no truncation and no changed byte passes for a sound file") {
     CHECK_FALSE(passes());
   }
 }
+
+TEST_CASE("a header may not nest deeply, but its strings may hold brackets") {
+  const TempDir folder;
+  const std::string brackets(64, '[');
+  const std::string length = {64, 0, 0, 0, 0, 0, 0, 0};
+  CHECK_THROWS_WITH(
+      levin::read_safetensors(folder.write("a", length + brackets)),
+      ContainsSubstring("nested too deep"));
+
+  levin::detail::write_safetensors(
+      folder / "b", {.tensors = {}, .metadata = {{"\"", brackets}}});
+  CHECK(levin::detail::read_safetensors_metadata(folder / "b").at("\"") ==
+        brackets);
+}

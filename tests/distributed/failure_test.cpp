@@ -25,6 +25,19 @@ TEST_CASE("when a rank throws, all end with its message") {
   }
 }
 
+TEST_CASE("the message also comes through a group that was wrapped before") {
+  Job job;
+  const Options config =
+      with_mishap(scenario("classify", R"({"model": {"own_group":
+    {"size": 2, "file": "store", "was_wrapped_before": true}}})"),
+                  0, 2, "throw");
+  for (const std::string rank : {"0", "1"}) {
+    job.start_with(
+        {}, {{"fire" + rank, config.with("model.own_group.rank", rank)}});
+  }
+  check_failed(job.wait()[1], "rank 0 failed: the sensor is on fire");
+}
+
 TEST_CASE("when a rank dies, the others end without waiting for the timeout") {
   const int victim = GENERATE(0, 2);
   const auto outcomes = Job().launch(

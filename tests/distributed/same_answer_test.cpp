@@ -125,6 +125,24 @@ TEST_CASE(
   check_same_end(alone.seen("narrow", 0), job.seen("narrow", 2), 1e-5);
 }
 
+TEST_CASE("masked graphs train alike on any ranks, with or without padding") {
+  const Options regular = scenario("classify_graphs", R"({
+    "trainer": {"max_epochs": 2, "accumulate_grad_batches": 2},
+    "optimizer": {"name": "sgd", "options": {"lr": 0.1}},
+    "metrics": [{"name": "accuracy"}]})");
+  const Configs configs = {{"regular", regular},
+                           {"padded", regular.with("model.is_padded", "true")}};
+  const Job alone;
+  const Job job;
+  alone.run_on(1, configs);
+  job.run_on(3, configs);
+
+  const StateDict wanted = alone.seen("regular", 0);
+  check_same_end(wanted, alone.seen("padded", 0), 1e-10);
+  check_same_end(wanted, job.seen("regular", 2), 1e-10);
+  check_same_end(wanted, job.seen("padded", 2), 1e-10);
+}
+
 TEST_CASE("gradients travel during backward, once in a window") {
   const Options windows = scenario(
       "count_collectives",

@@ -1,6 +1,9 @@
 // One plugin of each behaviour, built against the headers in include/. They
 // reach to the ends of the virtual tables, where a shifted entry would show.
+#include <levin/operators.h>
 #include <levin/plugin.h>
+
+#include "layout.h"
 
 namespace {
 
@@ -23,9 +26,9 @@ class OldRegularizer final : public levin::Regularizer {
 
   levin::Term compute(const Batch& data, const Tensor& output,
                       const Context& context) override {
-    return {
-        .value = output.mean().mul(slope_),
-        .metrics = {{"copy", data["copy"].sum()}, {"items", context.weight()}}};
+    return {.value = output.mean() * slope_,
+            .metrics = {{"copy", data["copy"].sum()},
+                        {"items", context.step_weight()}}};
   }
 
  private:
@@ -92,6 +95,10 @@ class OldCallback final : public levin::Callback {
 };
 
 }  // namespace
+
+extern "C" LEVIN_API void get_old_layout(frozen::Layout& layout) {
+  layout = frozen::layout_in_these_headers();
+}
 
 LEVIN_PLUGIN(OldRegularizer)
 LEVIN_PLUGIN(OldLoss)

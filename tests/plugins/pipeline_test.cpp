@@ -86,6 +86,53 @@ TEST_CASE("the total is the base loss plus the weighted terms") {
                     ContainsSubstring(R"(Did you mean "small"?)"));
 }
 
+TEST_CASE("a step's extras reach plugins as fields, without their padding") {
+  levin::Objective objective(
+      json(
+          R"({"regularizers": [{"name": "l2", "options": {"field": "code"}}]})"),
+      Registry().context());
+  const Tensor code = variable("[3, 100, -4]");
+  const Step step{.output = numbers("[0, 0, 0]"),
+                  .mask = torch::tensor({true, false, true}),
+                  .extras = {{"code", code}}};
+
+  const auto report = objective.compute({{"x", numbers("[1, 1, 1]")}}, step);
+  report.total().backward();
+  CHECK(report.loss_total() == 25);
+  CHECK(gap(code.grad(), numbers("[6, 0, -8]")) == 0);
+  CHECK_THROWS_WITH(objective.compute({{"code", code}}, step),
+                    ContainsSubstring("a field of the batch too"));
+
+  // 257 is the first whole number that bfloat16 cannot hold.
+  const auto narrow = numbers("[16, 1]").to(torch::kBFloat16);
+  CHECK(objective.compute({}, {.output = code, .extras = {{"code", narrow}}})
+            .loss_total() == 257);
+}
+
+struct ExtrasWatcher : levin::Loss {
+  static constexpr std::string_view name() { return "watcher"; }
+
+  levin::Scalars update(const Batch& data, const Tensor&,
+                        const levin::Context&) override {
+    return {{"is_attached", data["code"].requires_grad() ? 1.0 : 0.0}};
+  }
+  levin::Term compute(const Batch& data, const Tensor&,
+                      const levin::Context&) override {
+    return {.value = data["code"].sum()};
+  }
+};
+
+TEST_CASE(
+    "a loss trains on detached extras, and is computed on attached ones") {
+  levin::Objective objective(json(R"({"losses": [{"name": "watcher"}]})"),
+                             Registry().add<ExtrasWatcher>().context());
+  const Tensor code = variable("[1]");
+  const auto report =
+      objective.compute({}, {.output = code, .extras = {{"code", code}}});
+  CHECK(report.term("watcher").metrics().at("is_attached") == 0);
+  CHECK(report.total().requires_grad());
+}
+
 TEST_CASE("track_grad_norms gives each norm, weighted and in total") {
   const auto report = report_of(kTwoTerms, /*tracks=*/true);
   CHECK(report.base_grad_norm().value() == near(std::sqrt(2.0)));

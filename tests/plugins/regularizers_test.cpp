@@ -275,6 +275,10 @@ TEST_CASE("a wrong option fails when the regularizer is made") {
            {"entropy", R"({"temperature": 0})", "above 0"},
            {"kl_divergence", "{}", "needs one of reference_logprobs"},
            {"kl_divergence", R"({"compute_reference": "f"})", "no function"},
+           {"kl_divergence", R"({"reference_field": "r", "input_field": "x"})",
+            "only has an effect"},
+           {"gradient_penalty", R"({"loss_fn": "sum", "reference_field": "r"})",
+            "only has an effect"},
            {"consistency", R"({"metric": "l2"})", R"(found "l2")"},
            {"orthogonality", R"({"axis": "columns"})", R"(found "columns")"}}));
   CHECK_THROWS_WITH(Registry().create<levin::Regularizer>(name, json(options)),

@@ -109,6 +109,11 @@ TEST_CASE("a checkpoint of a later format is refused, not skipped") {
   levin::detail::write_safetensors(root / kLast, file);
   CHECK_THROWS_WITH(fit_in(root, "{}"),
                     ContainsSubstring("has checkpoint format 2"));
+
+  std::string bytes = read(root / kLast);
+  root.write(root / kLast, bytes.replace(bytes.find("F64"), 3, "F80"));
+  CHECK_THROWS_WITH(fit_in(root, "{}"),
+                    ContainsSubstring("has checkpoint format 2"));
 }
 
 TEST_CASE("a failed save names the path and keeps the previous checkpoint") {
@@ -172,4 +177,63 @@ TEST_CASE("going on from an older checkpoint keeps the later history") {
   CHECK(saved_weight(root / "version_1/checkpoints/last.ckpt") == -4);
   CHECK(saved_weight(root / kLast) == -6);
   CHECK(read(root / "version_0/metrics.csv") == history);
+}
+
+TEST_CASE("restore finds the newest checkpoint where the config saves it") {
+  const TempDir root;
+  const CapturedErrors notices;
+  fit_in(root, "{}");
+  const auto config =
+      descending_in(root, R"({"callbacks": [{"name": "model_checkpoint"}]})")
+          .with("callbacks[0].options.dirpath", (root / "elsewhere").string());
+  Scalar trained;
+  Trainer(config).fit(trained, ones(5));
+
+  Scalar model;
+  Trainer(config).restore(model);
+  CHECK(model.value() == -5);
+  CHECK_THAT(notices.text(), ContainsSubstring("elsewhere/last.ckpt"));
+  CHECK_THROWS_WITH(fit_in(root, R"({"trainer": {"resume": "Auto"}})"),
+                    ContainsSubstring("trainer.resume: there is no file"));
+}
+
+namespace {
+
+struct EpochCounter : levin::Callback {
+  void on_train_epoch_end(Run&) override { ++count; }
+  void save(levin::StateDict& state) const override {
+    state.set_integer("count", count);
+  }
+  void load(const levin::StateDict& state) override {
+    count = state.integer("count");
+  }
+  int64_t count = 0;
+};
+
+struct OtherCounter : EpochCounter {};
+
+}  // namespace
+
+TEST_CASE(
+    "a program's callback keeps its state when another is put before it") {
+  const TempDir root;
+  const auto config = descending_in(root, R"({"trainer": {"resume": "auto"}})");
+  Scalar model;
+  Trainer first(config);
+  first.add_callback(std::make_shared<EpochCounter>());
+  first.fit(model, ones(1));
+
+  const auto added = std::make_shared<OtherCounter>();
+  const auto kept = std::make_shared<EpochCounter>();
+  Trainer second(config.with("trainer.max_epochs", "3"));
+  second.add_callback(added);
+  second.add_callback(kept);
+  const CapturedErrors warnings;
+  second.fit(model, ones(1));
+
+  CHECK(added->count == 2);
+  CHECK(kept->count == 3);
+  CHECK_THAT(warnings.text(),
+             ContainsSubstring("[EpochCounter] in the checkpoint, "
+                               "[OtherCounter, EpochCounter] now"));
 }

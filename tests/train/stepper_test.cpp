@@ -56,6 +56,10 @@ TEST_CASE("a Stepper resumes in mid-window, with the program's own state") {
   CHECK(resumed.value() == unbroken.value());
   CHECK(second.end_epoch().at("train_loss") ==
         first.end_epoch().at("train_loss"));
+
+  const levin::Stepper third(
+      resumed, config.with("trainer.resume", (folder / "a.ckpt").string()));
+  CHECK(third.resumed_extra().text("level") == "three");
 }
 
 TEST_CASE("a Stepper goes on after a batch that threw") {

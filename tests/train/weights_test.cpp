@@ -71,3 +71,12 @@ TEST_CASE(
   CHECK(levin::load_weights(other, file, {.strict = false}).unexpected.size() ==
         9);
 }
+
+TEST_CASE("a file from before PyTorch 1.6 is named as such") {
+  // It starts with a pickle of this number: torch.serialization.MAGIC_NUMBER.
+  const TempDir folder;
+  const auto file = folder.write(
+      "old.pth", "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.");
+  CHECK_THROWS_WITH(levin::load_weights(*small_cnn(), file),
+                    ContainsSubstring("PyTorch before 1.6"));
+}

@@ -103,6 +103,10 @@ Environment read_config(const Options& config, const Registry& registry,
 
 void enter(Environment& environment, std::optional<Group> own_group) {
   const Options trainer = environment.config["trainer"];
+
+  // NCCL chooses its algorithms by this setting when it is connected.
+  const ProcessSettingsGuard determinism(
+      {.deterministic = environment.settings.process.deterministic});
   const Membership membership = Launch(trainer).join(std::move(own_group));
   environment.group = membership.group;
   if (auto& threads = environment.settings.process.threads; !threads) {
@@ -134,8 +138,8 @@ void add_callbacks(RunState& run,
     run.callbacks.add(Instance(PluginKind::kCallback, spec, run.context));
     spec.reject_unknown_keys();
   }
-  for (size_t i = 0; i < own.size(); ++i) {
-    run.callbacks.add(fmt::format("#{}", i), own[i]);
+  for (const auto& callback : own) {
+    run.callbacks.add_own(callback);
   }
 
   if (settings.saves_checkpoints) {

@@ -8,6 +8,7 @@
 #include <levin/app/cli.h>
 #include <levin/app/trainer.h>
 #include <levin/callbacks/table.h>
+#include <levin/core/file.h>
 #include <levin/core/safetensors.h>
 #include <levin/core/text.h>
 
@@ -105,6 +106,16 @@ void print(const at::Tensor& predictions, const std::string& file) {
   }
 }
 
+/// So that a wrong path shows before hours of training.
+void check_writable(const fs::path& file) {
+  if (fs::is_directory(file)) {
+    throw Error(fmt::format("--output: {} is a folder, expected a file",
+                            file.string()));
+  }
+  make_folders(fs::absolute(file).parent_path());
+  const AtomicFile never_committed(file);
+}
+
 template <typename Make>
 auto construct_from(const Options& options, const Make& make) {
   auto made = make(options);
@@ -129,6 +140,9 @@ int run_commands(const Arguments& arguments, const Program& program) {
         return program.make_model(options, *data);
       });
   const bool prints = trainer.group().rank() == 0;
+  if (prints && !arguments.output.empty()) {
+    check_writable(arguments.output);
+  }
   if (arguments.commands.front() != "fit") {
     trainer.restore(*model);
   }
@@ -170,6 +184,10 @@ int run_cli(int argc, const char* const* argv, const Program& program) {
 
   try {
     app.parse(take_overrides(words.subspan(words.empty() ? 0 : 1), arguments));
+    if (!arguments.output.empty() &&
+        std::ranges::count(arguments.commands, "predict") == 0) {
+      throw CLI::ParseError("--output: only predict writes to it", kUsageError);
+    }
     return run_commands(arguments, program);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;

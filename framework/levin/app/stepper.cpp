@@ -1,3 +1,5 @@
+#include <c10/core/DeviceGuard.h>
+
 #include <levin/app/assembly.h>
 #include <levin/app/stepper.h>
 #include <levin/train/checkpointer.h>
@@ -35,6 +37,7 @@ struct Stepper::Data {
   template <typename Body>
   void act(const Body& body) {
     const detail::ProcessSettingsGuard process(environment.settings.process);
+    const c10::DeviceGuard device(environment.placement.device);
     const detail::Tuning::Scope tuned(tuning);
     const detail::RunState::Attachment attachment(run);
     detail::reporting_failure(run, std::cref(body));
@@ -51,7 +54,7 @@ struct Stepper::Data {
     checkpointer =
         std::make_unique<detail::Checkpointer>(run, *engine, nullptr, nullptr);
     if (resume_point) {
-      checkpointer->load(*resume_point);
+      resumed_extra = checkpointer->load(*resume_point);
     }
     detail::write_config(run);
 
@@ -86,6 +89,7 @@ struct Stepper::Data {
   detail::RunState run;
   std::unique_ptr<detail::Engine> engine;
   std::unique_ptr<detail::Checkpointer> checkpointer;
+  StateDict resumed_extra;
   bool is_finished = false;
 };
 
@@ -169,6 +173,10 @@ StateDict Stepper::load(const std::filesystem::path& path) {
     data_->run.agree();
   });
   return extra;
+}
+
+const StateDict& Stepper::resumed_extra() const {
+  return data_->resumed_extra;
 }
 
 }  // namespace levin

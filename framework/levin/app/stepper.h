@@ -49,6 +49,9 @@ class LEVIN_API Stepper {
   void save(const std::filesystem::path& path, const StateDict& extra = {});
   StateDict load(const std::filesystem::path& path);
 
+  /// The `extra` of the checkpoint that trainer.resume led to, if any.
+  const StateDict& resumed_extra() const;
+
  private:
   struct Data;
   std::unique_ptr<Data> data_;

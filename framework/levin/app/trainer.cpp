@@ -1,3 +1,4 @@
+#include <c10/core/DeviceGuard.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -63,6 +64,7 @@ struct Trainer::Data {
            const std::function<void(RunState&)>& prepare,
            const std::function<void(RunState&)>& loop) {
     const detail::ProcessSettingsGuard process(environment.settings.process);
+    const c10::DeviceGuard device(environment.placement.device);
     detail::Tuning tuning(environment.settings.tuning);
     const detail::Tuning::Scope tuned(tuning);
 
@@ -226,9 +228,8 @@ void Trainer::restore(Trainable& model,
                       const std::optional<fs::path>& checkpoint) {
   const detail::Environment& environment = data_->environment;
   const fs::path& root = environment.settings.root_dir;
-  const auto path = checkpoint ? checkpoint : environment.settings.resume_path;
-  const auto saved = path ? detail::read_checkpoint(*path)
-                          : detail::read_newest_checkpoint({root});
+  const auto saved = checkpoint ? detail::read_checkpoint(*checkpoint)
+                                : detail::read_latest_state(environment);
   if (!saved) {
     throw Error(
         fmt::format("{}: holds no checkpoint. Fit first, or set trainer.resume "
@@ -247,6 +248,9 @@ void Trainer::restore(Trainable& model,
                             saved->path.string(), fmt::join(lines, "\n  ")));
   }
   detail::assign_weights(weights, saved->weights);
+  if (!checkpoint && environment.group.rank() == 0) {
+    detail::notice("restored " + saved->path.string());
+  }
 
   // Not the loggers' state: it would make them rewind their files.
   data_->restored = {};

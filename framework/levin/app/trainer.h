@@ -29,7 +29,8 @@ class LEVIN_API Trainer {
   Trainer& operator=(Trainer&& other) noexcept;
   ~Trainer();
 
-  /// Adds a callback of the program's own, after those in the config.
+  /// Adds a callback of the program's own, after those in the config. Its state
+  /// is saved under the name of its class.
   void add_callback(std::shared_ptr<Callback> callback);
 
   /// Each call is a run of its own, unless trainer.resume makes it go on from
@@ -55,7 +56,7 @@ class LEVIN_API Trainer {
 
   /// Loads a checkpoint for validate, test and predict: the weights, and the
   /// state of hooks, such as an average of the weights. Without a path it takes
-  /// trainer.resume, or else the newest under default_root_dir.
+  /// trainer.resume, or else the newest under default_root_dir or a dirpath.
   void restore(Trainable& model,
                const std::optional<std::filesystem::path>& checkpoint = {});
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include <fmt/format.h>
@@ -14,6 +15,29 @@ struct Batch::Data {
   c10::SmallVector<Field, 4> fields;
   std::optional<int64_t> size;
   std::vector<std::pair<std::string, Extent>> extents;
+
+  /// A scan is fastest for a batch's few fields. A file may hold a million, so
+  /// those after the first few are listed here.
+  static constexpr size_t kScanned = 32;
+  std::map<std::string, size_t, std::less<>> later_positions;
+
+  at::Tensor* find(std::string_view name) {
+    for (size_t i = 0; i < std::min(fields.size(), kScanned); ++i) {
+      if (fields[i].first == name) {
+        return &fields[i].second;
+      }
+    }
+    const auto found = later_positions.find(name);
+    return found == later_positions.end() ? nullptr
+                                          : &fields[found->second].second;
+  }
+
+  void append(std::string_view name, at::Tensor tensor) {
+    if (fields.size() >= kScanned) {
+      later_positions.emplace(name, fields.size());
+    }
+    fields.emplace_back(std::string(name), std::move(tensor));
+  }
 
   void forget_extent(std::string_view name) {
     std::erase_if(extents,
@@ -56,10 +80,8 @@ Batch::Data& Batch::data() {
 }
 
 const at::Tensor& Batch::operator[](std::string_view name) const {
-  for (const auto& field : fields()) {
-    if (field.first == name) {
-      return field.second;
-    }
+  if (const at::Tensor* field = data_ ? data_->find(name) : nullptr) {
+    return *field;
   }
 
   detail::Names names;
@@ -70,8 +92,7 @@ const at::Tensor& Batch::operator[](std::string_view name) const {
 }
 
 bool Batch::contains(std::string_view name) const {
-  return std::ranges::any_of(
-      fields(), [&](const Field& field) { return field.first == name; });
+  return data_ && data_->find(name) != nullptr;
 }
 
 std::span<const Batch::Field> Batch::fields() const {
@@ -86,19 +107,19 @@ void Batch::set(std::string_view name, at::Tensor tensor) {
     throw Error(
         fmt::format("the batch field \"{}\" is an undefined tensor", name));
   }
-  for (auto& field : data().fields) {
-    if (field.first == name) {
-      if (const Extent* own = extent(name);
-          own != nullptr &&
-          (own->dimension >= tensor.dim() ||
-           tensor.size(own->dimension) != field.second.size(own->dimension))) {
-        data_->forget_extent(name);
-      }
-      field.second = std::move(tensor);
-      return;
-    }
+  at::Tensor* field = data().find(name);
+  if (field == nullptr) {
+    data_->append(name, std::move(tensor));
+    return;
   }
-  data().fields.emplace_back(name, std::move(tensor));
+
+  if (const Extent* own = extent(name);
+      own != nullptr &&
+      (own->dimension >= tensor.dim() ||
+       tensor.size(own->dimension) != field->size(own->dimension))) {
+    data_->forget_extent(name);
+  }
+  *field = std::move(tensor);
 }
 
 int64_t Batch::size() const {

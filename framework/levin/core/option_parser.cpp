@@ -86,18 +86,19 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
       fail(0, "expected a JSON object, found nothing");
     }
 
-    const auto read = trimmed(json_.substr(0, position));
-    if (read.ends_with('}') || read.ends_with(']')) {
-      const auto before = trimmed(read.substr(0, read.size() - 1));
-      if (before.ends_with(',')) {
-        fail(
-            static_cast<size_t>(before.data() - json_.data()) + before.size(),
-            fmt::format("remove the comma before the closing {}", read.back()));
-      }
+    std::string_view cause = error.what();
+    const bool is_in_list =
+        !open_.empty() && open_.back().node->type == Type::kList;
+    if (cause.find(is_in_list ? "unexpected ']'; expected '['"
+                              : "unexpected '}'; expected string literal") !=
+        std::string::npos) {
+      // The parser reads one letter past a number, which may be that comma.
+      fail(json_.find(',', end_of_value_ - 1) + 1,
+           fmt::format("remove the comma before the closing {}",
+                       is_in_list ? ']' : '}'));
     }
 
     // Keep nlohmann's cause, without its error number and position.
-    std::string_view cause = error.what();
     for (const std::string_view separator : {"] ", " - "}) {
       if (const auto at = cause.find(separator); at != std::string::npos) {
         cause.remove_prefix(at + separator.size());
@@ -123,6 +124,7 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
     }
     node->type = type;
     node->text = std::move(text);
+    end_of_value_ = offset();
     return node;
   }
 
@@ -137,6 +139,7 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
 
   bool close() {
     open_.pop_back();
+    end_of_value_ = offset();
     return true;
   }
 
@@ -153,6 +156,7 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
   OptionNodePtr root_ = std::make_shared<OptionNode>();
   std::vector<Container> open_;
   std::string key_;
+  size_t end_of_value_ = 0;  // of the latest one
 };
 
 }  // namespace

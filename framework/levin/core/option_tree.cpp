@@ -15,7 +15,9 @@ bool names_another_thing(const OptionNode& earlier, const OptionNode& later) {
   const auto earlier_name = find_child(earlier, "name");
   const auto later_name = find_child(later, "name");
   // One thing's options would mean nothing to another.
-  const bool is_spec = find_child(earlier, "options") != nullptr;
+  const std::string key = earlier.path ? earlier.path->key : "";
+  const bool is_spec = key == "optimizer" || key == "lr_scheduler" ||
+                       find_child(earlier, "options") != nullptr;
   return is_spec && earlier_name && later_name &&
          earlier_name->text != later_name->text;
 }
@@ -68,14 +70,14 @@ OptionNodePtr add_child(const OptionNodePtr& parent, std::string key,
   child->parent = parent;
   child->path = std::make_shared<const OptionPath>(OptionPath{
       .parent = parent->path, .key = std::move(key), .is_item = is_item});
+  parent->positions.emplace(child->path->key, parent->children.size());
   return parent->children.emplace_back(std::move(child));
 }
 
 OptionNodePtr find_child(const OptionNode& parent, std::string_view key) {
-  const auto found = std::ranges::find_if(
-      parent.children,
-      [&](const auto& child) { return child->path->key == key; });
-  return found == parent.children.end() ? nullptr : *found;
+  const auto found = parent.positions.find(key);
+  return found == parent.positions.end() ? nullptr
+                                         : parent.children[found->second];
 }
 
 void assign_tree(const OptionNodePtr& target, const OptionNode& from) {
@@ -86,6 +88,7 @@ void assign_tree(const OptionNodePtr& target, const OptionNode& from) {
   target->integer = from.integer;
   target->is_from_flag = from.is_from_flag;
 
+  target->positions.clear();
   target->children.clear();
   for (const auto& child : from.children) {
     if (child->type != Type::kAbsent) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -39,6 +40,7 @@ struct OptionNode {
 
   /// The values that were written, then the absent ones that were asked for.
   std::vector<std::shared_ptr<OptionNode>> children;
+  std::map<std::string_view, size_t> positions;  // by the keys in their paths
   std::weak_ptr<OptionNode> parent;
 
   bool was_asked_for = false;

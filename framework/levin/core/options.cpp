@@ -9,6 +9,7 @@
 #include <levin/core/options.h>
 #include <levin/core/tensors.h>
 #include <levin/core/text.h>
+#include <levin/core/variables.h>
 
 namespace levin {
 namespace {
@@ -72,6 +73,18 @@ detail::Names child_keys(const OptionNode& node, bool asked_for) {
     }
   }
   return keys;
+}
+
+/// After a symbolic link, ".." leads to the parent of its target.
+std::filesystem::path without_dots(const std::filesystem::path& path) {
+  if (std::ranges::count(path, "..") > 0) {
+    std::error_code failure;
+    if (auto real = std::filesystem::weakly_canonical(path, failure);
+        !failure) {
+      return real;
+    }
+  }
+  return path.lexically_normal();
 }
 
 void flatten(const Options& value, c10::IntArrayRef shape,
@@ -293,8 +306,15 @@ std::filesystem::path Options::as_path() const {
   if (written.empty()) {
     fail_expecting("a path");
   }
-  auto path = std::filesystem::absolute(node_->source->folder / written)
-                  .lexically_normal();
+  std::filesystem::path path = node_->source->folder / written;
+  if (written == "~" || written.starts_with("~/")) {
+    const auto home = detail::variable("HOME");
+    if (!home) {
+      fail("starts with ~, but HOME is not set");
+    }
+    path = *home + written.substr(1);
+  }
+  path = without_dots(std::filesystem::absolute(path));
   node_->resolved = detail::json_string(path.string());
   return path;
 }

@@ -74,7 +74,7 @@ struct Slot {
 struct Header {
   std::string bytes;  // with the length in front
   Metadata metadata;
-  std::vector<Slot> slots;  // in file order
+  std::vector<Slot> slots;
 };
 
 uint32_t extend_crc(uint32_t crc, std::string_view bytes) {
@@ -188,7 +188,28 @@ Slot parse_slot(const Source& source, const std::string& name,
   return slot;
 }
 
-Header read_header(const Source& source) {
+/// A sound header nests three deep. Each level costs the parser a hundred times
+/// its byte.
+bool nests_too_deep(std::string_view json) {
+  constexpr int kDeepest = 16;
+  int depth = 0;
+  bool is_in_string = false;
+  for (size_t i = 0; i < json.size() && depth <= kDeepest; ++i) {
+    if (is_in_string && json[i] == '\\') {
+      ++i;
+    } else if (json[i] == '"') {
+      is_in_string = !is_in_string;
+    } else if (!is_in_string) {
+      depth += json[i] == '[' || json[i] == '{' ? 1 : 0;
+      depth -= json[i] == ']' || json[i] == '}' ? 1 : 0;
+    }
+  }
+  return depth > kDeepest;
+}
+
+enum class HeaderPart : uint8_t { kMetadata, kAll };
+
+Header read_header(const Source& source, HeaderPart part) {
   uint64_t length = 0;
   if (source.size < sizeof(length)) {
     source.fail(fmt::format("it has only {} bytes", source.size));
@@ -204,21 +225,28 @@ Header read_header(const Source& source) {
   Header header;
   header.bytes.resize(sizeof(length) + length);
   source.read(0, header.bytes.data(), header.bytes.size());
+  const auto text = std::string_view(header.bytes).substr(sizeof(length));
+  if (nests_too_deep(text)) {
+    source.fail("its header is nested too deep");
+  }
   try {
-    const auto json = nlohmann::json::parse(
-        std::string_view(header.bytes).substr(sizeof(length)));
+    const auto json = nlohmann::json::parse(text);
     for (const auto& [name, entry] :
          json.get_ref<const nlohmann::json::object_t&>()) {
-      if (name != "__metadata__") {
+      if (name == "__metadata__") {
+        header.metadata = entry.is_null() ? Metadata() : entry.get<Metadata>();
+      } else if (part == HeaderPart::kAll) {
         header.slots.push_back(parse_slot(source, name, entry));
-      } else if (!entry.is_null()) {
-        header.metadata = entry.get<Metadata>();
       }
     }
   } catch (const nlohmann::json::exception& error) {
     source.fail(fmt::format("its header is damaged: {:.200}", error.what()));
   }
+  return header;
+}
 
+/// Sorts the tensors into file order, and checks that they fill the file.
+void check_slots(const Source& source, Header& header) {
   std::ranges::sort(header.slots, {}, [](const Slot& slot) {
     return std::pair(slot.begin, slot.end);
   });
@@ -234,11 +262,11 @@ Header read_header(const Source& source) {
     source.fail(fmt::format("its header promises {} bytes of data, found {}",
                             end, source.size - header.bytes.size()));
   }
-  return header;
 }
 
 TensorFile read_all(const Source& source) {
-  Header header = read_header(source);
+  Header header = read_header(source, HeaderPart::kAll);
+  check_slots(source, header);
   TensorFile contents{.tensors = {}, .metadata = header.metadata};
 
   // The checksum was taken with zeros in its own place. A tool that rewrote
@@ -308,7 +336,7 @@ TensorFile read_safetensors(const fs::path& path) {
 
 Metadata read_safetensors_metadata(const fs::path& path) {
   const File file(path, File::Mode::kRead);
-  return read_header(source_of(file, path)).metadata;
+  return read_header(source_of(file, path), HeaderPart::kMetadata).metadata;
 }
 
 std::vector<StateDict> gather_state(const Group& group, const StateDict& own) {

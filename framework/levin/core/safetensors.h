@@ -27,7 +27,7 @@ LEVIN_API void write_safetensors(const std::filesystem::path& path,
 /// Checks the checksum, if the file has one.
 LEVIN_API TensorFile read_safetensors(const std::filesystem::path& path);
 
-/// Reads the header alone.
+/// Looks at nothing else, so the tensors may be of a kind that is unknown here.
 LEVIN_API Metadata read_safetensors_metadata(const std::filesystem::path& path);
 
 constexpr const char* kChecksumKey = "levin.crc32";

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include <levin/core/batch.h>
 #include <levin/core/tensor.h>
 
 namespace levin {
@@ -23,6 +24,10 @@ struct Step {
   /// In a padded batch, true for the real rows of `output`. Its shape is the
   /// leading part of the output's: [N] for nodes, [B, T] for tokens.
   at::Tensor mask{};
+
+  /// More tensors for plugins, such as a latent code or a hidden layer. They
+  /// are handed them among the batch's fields, so the names must differ.
+  Batch extras{};
 };
 
 }  // namespace levin

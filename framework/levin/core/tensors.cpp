@@ -9,7 +9,6 @@
 #include <levin/core/text.h>
 
 namespace levin::detail {
-namespace {
 
 std::string type_name(at::ScalarType type) {
   switch (type) {
@@ -33,8 +32,6 @@ std::string type_name(at::ScalarType type) {
       return lowercase(c10::toString(type));
   }
 }
-
-}  // namespace
 
 std::string describe(const at::Tensor& tensor) {
   if (!tensor.defined()) {

@@ -10,7 +10,8 @@
 
 namespace levin::detail {
 
-/// `float32[3, 4]`, for messages.
+/// `float32` and `float32[3, 4]`, for messages.
+std::string type_name(at::ScalarType type);
 LEVIN_API std::string describe(const at::Tensor& tensor);
 
 /// The value of a one-element tensor. For a float on the CPU this is a plain

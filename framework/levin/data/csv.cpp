@@ -8,8 +8,10 @@
 
 #include <levin/core/error.h>
 #include <levin/core/file.h>
+#include <levin/core/tensors.h>
 #include <levin/core/text.h>
 #include <levin/data/csv.h>
+#include <levin/data/csv_header.h>
 #include <levin/data/csv_numbers.h>
 #include <levin/data/csv_records.h>
 
@@ -47,60 +49,21 @@ struct Table::Data {
                   expected));
   }
 
-  double number(const CsvRecord& row, size_t column) const {
-    const auto& cell = row.cells[column];
-    if (detail::is_missing_value(cell)) {
-      if (!options.missing) {
-        fail(row, column,
-             "a number. Set CsvOptions::missing to fill such cells");
-      }
-      return *options.missing;
-    }
-
-    const auto value = parse_number(cell, options.decimal.value_or('.'));
-    if (!value) {
-      fail(row, column,
-           options.decimal == ','
-               ? "a number with a decimal comma, like the others"
-               : "a number");
-    }
-    if (!options.decimal) {
-      // Only a comma-separated file makes a lone point beyond doubt.
-      const auto other = parse_number(cell, ',');
-      const bool is_plain =
-          options.delimiter != ';' && cell.find(',') == std::string::npos;
-      if (other && other != value && !is_plain) {
-        fail(row, column,
-             fmt::format("a number that has one reading: this is {} or {}. Set "
-                         "CsvOptions::decimal",
-                         *value, *other));
-      }
-    }
-    return *value;
-  }
-
-  void take_header();
   void check_widths();
-  void guess_decimal();
+  std::optional<char> guess_decimal(const std::vector<size_t>& wanted) const;
+
+  /// How one request reads its cells.
+  struct Reading {
+    std::optional<char> decimal;
+    std::optional<double> missing;
+    std::string_view if_missing;  // what is expected, where nothing fills in
+  };
+  double number(const CsvRecord& row, size_t column, const Reading& how) const;
+  at::Tensor matrix(const std::vector<size_t>& wanted, at::ScalarType type,
+                    Reading how) const;
 };
 
 namespace {
-
-bool is_number_cell(const std::string& cell) {
-  return parse_number(cell, '.') || parse_number(cell, ',');
-}
-
-/// How many columns hold anything. Spreadsheets save empty ones at the right.
-size_t used_width(const std::vector<CsvRecord>& rows) {
-  const size_t usual = detail::usual_width(rows);
-  size_t used = 0;
-  for (const auto& row : rows) {
-    for (size_t i = used; i < std::min(usual, row.cells.size()); ++i) {
-      used = row.cells[i].empty() ? used : i + 1;
-    }
-  }
-  return used;
-}
 
 /// "cat" and "Cat." are most often one class, typed twice. But "a" and "A" may
 /// well be two, so this is no error.
@@ -125,38 +88,10 @@ void warn_of_lookalikes(const std::string& file, const std::string& column,
 
 }  // namespace
 
-void Table::Data::take_header() {
-  const size_t width = used_width(rows);
-  if (!options.header) {
-    for (size_t i = 0; i < width; ++i) {
-      columns.push_back(std::to_string(i));
-    }
-    return;
-  }
-
-  // A title does not fill its row. A header does, but for an index column's.
-  const auto header = std::ranges::find_if(rows, [&](const CsvRecord& row) {
-    return row.cells.size() >= width &&
-           std::none_of(row.cells.begin() + 1,
-                        row.cells.begin() + static_cast<int64_t>(width),
-                        [](const auto& cell) { return cell.empty(); });
-  });
-  if (header == rows.end()) {
-    fail(rows.front(),
-         fmt::format("expected a header that names {} columns", width));
-  }
-  columns.assign(header->cells.begin(),
-                 header->cells.begin() + static_cast<int64_t>(width));
-  if (std::ranges::all_of(columns, is_number_cell)) {
-    fail(*header,
-         fmt::format("found numbers, expected a header that names {} columns. "
-                     "If the file has none, set CsvOptions::header to false",
-                     width));
-  }
-  rows.erase(rows.begin(), header + 1);
-}
-
 void Table::Data::check_widths() {
+  if (columns.size() > 1) {
+    std::erase_if(rows, detail::is_blank);
+  }
   for (auto& row : rows) {
     while (row.cells.size() > columns.size() && row.cells.back().empty()) {
       row.cells.pop_back();
@@ -169,11 +104,14 @@ void Table::Data::check_widths() {
 }
 
 /// Goes by the cells that read as a number with only one of the two marks.
-void Table::Data::guess_decimal() {
+/// Other columns say nothing: they may hold dates, such as 24.12.
+std::optional<char> Table::Data::guess_decimal(
+    const std::vector<size_t>& wanted) const {
   int64_t points = 0;
   int64_t commas = 0;
   for (const auto& row : rows) {
-    for (const auto& cell : row.cells) {
+    for (const size_t column : wanted) {
+      const auto& cell = row.cells[column];
       if (cell.find_first_of(".,") != std::string::npos) {
         const bool with_point = parse_number(cell, '.').has_value();
         const bool with_comma = parse_number(cell, ',').has_value();
@@ -182,9 +120,70 @@ void Table::Data::guess_decimal() {
       }
     }
   }
-  if (points + commas > 0) {
-    options.decimal = points >= commas ? '.' : ',';
+  if (points + commas == 0) {
+    return std::nullopt;
   }
+  return points >= commas ? '.' : ',';
+}
+
+double Table::Data::number(const CsvRecord& row, size_t column,
+                           const Reading& how) const {
+  const auto& cell = row.cells[column];
+  if (detail::is_missing_value(cell)) {
+    if (!how.missing) {
+      fail(row, column, how.if_missing);
+    }
+    return *how.missing;
+  }
+
+  const auto value = parse_number(cell, how.decimal.value_or('.'));
+  if (!value || std::isnan(*value)) {
+    fail(row, column,
+         how.decimal == ',' ? "a number with a decimal comma, like the others"
+                            : "a number");
+  }
+  if (!how.decimal) {
+    // Only a comma-separated file makes a lone point beyond doubt.
+    const auto other = parse_number(cell, ',');
+    const bool is_plain =
+        options.delimiter != ';' && cell.find(',') == std::string::npos;
+    if (other && other != value && !is_plain) {
+      fail(row, column,
+           fmt::format("a number that has one reading: this is {} or {}. Set "
+                       "CsvOptions::decimal",
+                       *value, *other));
+    }
+  }
+  return *value;
+}
+
+at::Tensor Table::Data::matrix(const std::vector<size_t>& wanted,
+                               at::ScalarType type, Reading how) const {
+  if (!how.decimal) {
+    how.decimal = guess_decimal(wanted);
+  }
+  const auto exact =
+      at::empty({std::ssize(rows), std::ssize(wanted)}, at::kDouble);
+  auto* next = exact.data_ptr<double>();
+  for (const auto& row : rows) {
+    for (const size_t column : wanted) {
+      *next++ = number(row, column, how);
+    }
+  }
+
+  // Beyond this, reading a whole number as a double may have rounded it.
+  constexpr double kLargestExact = 9e15;
+  auto result = exact.to(type);
+  const bool is_whole = at::isIntegralType(type, /*includeBool=*/true);
+  const auto is_lost =
+      is_whole ? result.ne(exact).logical_or(exact.abs().gt(kLargestExact))
+               : result.isfinite().ne(exact.isfinite());
+  if (const auto lost = is_lost.nonzero(); lost.size(0) > 0) {
+    fail(rows[lost[0][0].item<int64_t>()], wanted[lost[0][1].item<int64_t>()],
+         fmt::format("a {}number that the type {} can hold",
+                     is_whole ? "whole " : "", detail::type_name(type)));
+  }
+  return result;
 }
 
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
@@ -202,11 +201,7 @@ Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
       delimiter ? *delimiter : detail::guess_delimiter(text);
   data->rows = detail::split_csv(text, data->options.delimiter.value_or(','),
                                  data->file);
-  if (data->rows.empty()) {
-    throw Error(data->file + ": is empty, expected rows of cells");
-  }
-
-  data->take_header();
+  data->columns = detail::take_header(data->rows, data->options, data->file);
   for (const auto& column : data->columns) {
     if (!data->positions.emplace(column, data->positions.size()).second) {
       throw Error(fmt::format("{}: the header names two columns \"{}\"",
@@ -214,9 +209,6 @@ Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
     }
   }
   data->check_widths();
-  if (!options.decimal) {
-    data->guess_decimal();
-  }
   return Table(data);
 }
 
@@ -237,20 +229,11 @@ at::Tensor Table::numbers(const std::vector<std::string>& columns,
   for (const auto& column : columns) {
     positions.push_back(data_->position(column));
   }
-
-  const auto matrix = at::empty({rows(), std::ssize(columns)}, at::kDouble);
-  auto* next = matrix.data_ptr<double>();
-  for (const auto& row : data_->rows) {
-    for (const size_t column : positions) {
-      const double value = data_->number(row, column);
-      if (!at::isFloatingType(type) &&
-          (std::trunc(value) != value || std::abs(value) > 9e15)) {
-        data_->fail(row, column, "a whole number");
-      }
-      *next++ = value;
-    }
-  }
-  return matrix.to(type);
+  return data_->matrix(
+      positions, type,
+      {.decimal = data_->options.decimal,
+       .missing = data_->options.missing,
+       .if_missing = "a number. Set CsvOptions::missing to fill such cells"});
 }
 
 at::Tensor Table::numbers_except(const std::vector<std::string>& columns,
@@ -278,8 +261,12 @@ Labels Table::labels(const std::string& column,
     found.insert(row.cells[position]);
   }
   // One number makes it a column of numbers, so a stray word is an error.
-  if (classes.empty() && std::ranges::any_of(found, is_number_cell)) {
-    return {.codes = numbers({column}, at::kLong).squeeze(1), .classes = {}};
+  if (classes.empty() && std::ranges::any_of(found, detail::is_number)) {
+    const auto codes = data_->matrix({position}, at::kLong,
+                                     {.decimal = data_->options.decimal,
+                                      .missing = std::nullopt,
+                                      .if_missing = "a label"});
+    return {.codes = codes.squeeze(1), .classes = {}};
   }
 
   Labels labels{.codes = at::empty({rows()}, at::kLong), .classes = classes};

@@ -20,10 +20,12 @@ struct CsvOptions {
   /// '.' or ','.
   std::optional<char> decimal{};
 
+  /// Unset, a header is expected, and one that looks like data is an error.
   /// Without a header the columns are named "0", "1" and so on.
-  bool header = true;
+  std::optional<bool> header{};
 
-  /// The value of an empty cell, NA or NaN. Unset, such a cell is an error.
+  /// The value of an empty cell, NA or NaN in numbers(). Unset, such a cell is
+  /// an error, as it always is among labels.
   std::optional<double> missing{};
 };
 

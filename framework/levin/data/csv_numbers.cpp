@@ -74,9 +74,13 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
   return text.starts_with('-') ? -value : value;
 }
 
+bool is_number(std::string_view cell) {
+  return parse_number(cell, '.') || parse_number(cell, ',');
+}
+
 bool is_missing_value(std::string_view cell) {
-  constexpr std::array<std::string_view, 7> kSpellings = {
-      "", "na", "n/a", "#n/a", "nan", "-nan", "null"};
+  constexpr std::array<std::string_view, 8> kSpellings = {
+      "", "na", "n/a", "#n/a", "nan", "+nan", "-nan", "null"};
   return cell.size() <= 4 &&
          std::ranges::find(kSpellings, lowercase(cell)) != kSpellings.end();
 }

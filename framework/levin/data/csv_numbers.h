@@ -10,6 +10,9 @@ namespace levin::detail {
 /// between thousands must stand in their right places.
 std::optional<double> parse_number(std::string_view cell, char decimal);
 
+/// Whether a cell is a number with either decimal mark.
+bool is_number(std::string_view cell);
+
 /// Whether a cell is empty or says that there is no value: NA, NaN, null.
 bool is_missing_value(std::string_view cell);
 

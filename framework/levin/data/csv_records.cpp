@@ -32,6 +32,7 @@ class CsvScanner {
       : rest_(text), delimiter_(delimiter), file_(file) {}
 
   bool at_end() const { return rest_.empty(); }
+  bool at_quote() const { return rest_.starts_with('"'); }
 
   CsvRecord record() {
     CsvRecord record{.line = line_, .cells = {}};
@@ -91,13 +92,18 @@ class CsvScanner {
 
 }  // namespace
 
+bool is_blank(const CsvRecord& record) {
+  return std::ranges::all_of(record.cells, &std::string::empty);
+}
+
 std::vector<CsvRecord> split_csv(std::string_view text, char delimiter,
                                  std::string_view file, size_t most_records) {
   std::vector<CsvRecord> records;
   CsvScanner scanner(text, delimiter, file);
   while (!scanner.at_end() && records.size() < most_records) {
+    const bool is_quoted = scanner.at_quote();
     auto record = scanner.record();
-    if (!std::ranges::all_of(record.cells, &std::string::empty)) {
+    if (!is_blank(record) || (is_quoted && record.cells.size() == 1)) {
       records.push_back(std::move(record));
     }
   }

@@ -16,7 +16,10 @@ struct CsvRecord {
   std::vector<std::string> cells;  // unquoted and trimmed
 };
 
-/// Leaves out rows that have no text in any cell. `file` is for messages.
+bool is_blank(const CsvRecord& record);
+
+/// Leaves out blank rows, but for a lone `""`: that is how a table of one
+/// column writes an empty cell. `file` is for messages.
 LEVIN_API std::vector<CsvRecord> split_csv(
     std::string_view text, char delimiter, std::string_view file,
     size_t most_records = std::numeric_limits<size_t>::max());

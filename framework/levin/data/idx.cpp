@@ -2,6 +2,8 @@
 #include <array>
 #include <memory>
 
+#include <ATen/ops/empty.h>
+#include <c10/util/accumulate.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <zlib.h>
@@ -46,6 +48,22 @@ class GzipReader {
     if (!read(into, count)) {
       fail("is truncated: it ends before the data that its header promises");
     }
+  }
+
+  /// A packed file does not say how much it holds, so the memory grows with
+  /// what comes out of it. Real data sets fit at the first try.
+  at::Tensor elements(int64_t count, at::ScalarType type) {
+    const auto first_try =
+        static_cast<int64_t>(8 * size_ / c10::elementSize(type));
+    auto array = at::empty({0}, type);
+    while (array.numel() < count) {
+      const size_t done = array.nbytes();
+      array.resize_(
+          {std::min(count, std::max(first_try, 2 * array.numel() + 1))});
+      expect(static_cast<char*>(array.data_ptr()) + done,
+             array.nbytes() - done);
+    }
+    return array;
   }
 
   [[noreturn]] void fail(std::string_view problem) const {
@@ -100,8 +118,8 @@ at::Tensor read_idx(const std::filesystem::path& path) {
     }
   }
 
-  auto array = detail::allocate_array(path, shape, *type, file.most_bytes());
-  file.expect(array.data_ptr(), array.nbytes());
+  detail::check_array_fits(path, shape, *type, file.most_bytes());
+  auto array = file.elements(c10::multiply_integers(shape), *type).view(shape);
   if (file.read(word.data(), 1)) {
     file.fail(fmt::format("holds more data than its shape [{}] needs",
                           fmt::join(shape, ", ")));

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include <ATen/ops/empty.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
@@ -129,7 +130,8 @@ at::Tensor read_npy(const std::filesystem::path& path) {
   }
 
   const uint64_t data_size = file.size() - header.size();
-  auto array = detail::allocate_array(path, shape, header.type(), data_size);
+  detail::check_array_fits(path, shape, header.type(), data_size);
+  auto array = at::empty(shape, header.type());
   if (array.nbytes() != data_size) {
     header.fail(fmt::format("it has {} bytes of data, expected {}", data_size,
                             array.nbytes()));

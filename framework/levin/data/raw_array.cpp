@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include <ATen/ops/empty.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -12,9 +11,9 @@
 namespace levin {
 namespace detail {
 
-at::Tensor allocate_array(const std::filesystem::path& file,
-                          const std::vector<int64_t>& shape,
-                          at::ScalarType type, uint64_t most_bytes) {
+void check_array_fits(const std::filesystem::path& file,
+                      const std::vector<int64_t>& shape, at::ScalarType type,
+                      uint64_t most_bytes) {
   // Counted in a double, which cannot overflow. Even an empty array's strides
   // must fit, so zero lengths count as one at first.
   auto extent = static_cast<double>(c10::elementSize(type));
@@ -28,7 +27,6 @@ at::Tensor allocate_array(const std::filesystem::path& file,
         "which is more than the file holds",
         file.string(), fmt::join(shape, ", ")));
   }
-  return at::empty(shape, type);
 }
 
 void swap_byte_order(const at::Tensor& array) {

@@ -9,11 +9,11 @@
 
 namespace levin::detail {
 
-/// An uninitialised tensor, unless it would take more than `most_bytes`, which
-/// is how a damaged header is refused before anything is allocated.
-at::Tensor allocate_array(const std::filesystem::path& file,
-                          const std::vector<int64_t>& shape,
-                          at::ScalarType type, uint64_t most_bytes);
+/// Throws if the array would take more than `most_bytes`, which is how a
+/// damaged header is refused before anything is allocated.
+void check_array_fits(const std::filesystem::path& file,
+                      const std::vector<int64_t>& shape, at::ScalarType type,
+                      uint64_t most_bytes);
 
 /// Turns big-endian elements into this machine's.
 void swap_byte_order(const at::Tensor& array);

@@ -40,8 +40,9 @@ std::string portrait(std::string_view call, const Options& config,
   std::string lines = fmt::format("a call of {}\n", call);
   for (const auto& weight : weights) {
     lines += fmt::format(
-        "the {}tensor {}: {}{}\n", weight->requires_grad() ? "trainable " : "",
-        weight.key(), describe(weight.value()),
+        "the {}tensor {}: {} on {}{}\n",
+        weight->requires_grad() ? "trainable " : "", weight.key(),
+        describe(weight.value()), c10::DeviceTypeName(weight->device().type()),
         weight->is_contiguous()
             ? ""
             : fmt::format(" with strides {}", weight->strides()));

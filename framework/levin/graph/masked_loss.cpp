@@ -8,6 +8,7 @@
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/graph/masked_loss.h>
+#include <levin/runtime/precision.h>
 
 namespace levin {
 namespace {
@@ -111,11 +112,15 @@ at::Tensor masked_binary_cross_entropy(const at::Tensor& input,
                                        const at::Tensor& target,
                                        const at::Tensor& mask,
                                        int64_t reduction) {
-  return masked_elementwise("masked_binary_cross_entropy", input, target, mask,
-                            reduction, [](const auto& x, const auto& y) {
-                              return at::binary_cross_entropy(
-                                  x, y, {}, at::Reduction::None);
-                            });
+  return masked_elementwise(
+      "masked_binary_cross_entropy", input, target, mask, reduction,
+      [](const auto& x, const auto& y) {
+        // CUDA's autocast refuses this loss outright.
+        const detail::NoAutocastGuard exact;
+        const auto type = c10::promoteTypes(x.scalar_type(), at::kFloat);
+        return at::binary_cross_entropy(x.to(type), y.to(type), {},
+                                        at::Reduction::None);
+      });
 }
 
 at::Tensor masked_binary_cross_entropy_with_logits(const at::Tensor& input,

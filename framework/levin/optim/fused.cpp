@@ -155,7 +155,8 @@ std::vector<std::vector<Trained*>> split_into_calls(ParameterGroup& group) {
 
 void step_sgd(const std::vector<Trained*>& members,
               const Hyperparameters& options) {
-  const bool is_first_step = !members.front()->momentum_buffer.defined();
+  const bool is_first_step =
+      options.momentum != 0 && !members.front()->momentum_buffer.defined();
   KernelCall call;
   for (Trained* trained : members) {
     call.add(*trained);

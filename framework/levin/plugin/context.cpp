@@ -67,7 +67,7 @@ const at::Tensor& Context::base_loss() const {
   return data_->scope->base_loss;
 }
 
-double Context::weight() const {
+double Context::step_weight() const {
   return data_->scope->weight;
 }
 

@@ -31,7 +31,7 @@ class LEVIN_API Context {
 
   /// This batch's Step::loss, which may be undefined, and its Step::weight.
   const at::Tensor& base_loss() const;
-  double weight() const;
+  double step_weight() const;
 
   /// The parameters being trained, without those that a plugin has claimed.
   NamedTensors parameters() const;

@@ -113,10 +113,14 @@ struct Objective::Data {
   }
 
   void update(const WeightedTerm& term, const detail::RealRows& real,
-              TermData& record) const {
+              const Batch& extras, TermData& record) const {
+    Batch data = real.data;
+    for (const auto& [name, extra] : extras.fields()) {
+      data.set(name, data[name].detach());
+    }
     run(term, record, [&] {
       record.term.metrics = term.instance.as<Loss>().update(
-          real.data, real.output.defined() ? real.output.detach() : real.output,
+          data, real.output.defined() ? real.output.detach() : real.output,
           term.instance.context());
     });
   }
@@ -168,14 +172,14 @@ struct Objective::Data {
         *context.data().scope, value, output, /*differentiable=*/false));
   }
 
-  void add_terms(const detail::RealRows& real,
+  void add_terms(const detail::RealRows& real, const Batch& extras,
                  detail::ReportData& report) const {
     // All updates come first: one may change weights that a term's graph uses.
     c10::SmallVector<std::shared_ptr<TermData>, 4> records(terms.size());
     for (size_t i = 0; i < terms.size(); ++i) {
       if (terms[i].is_loss && terms[i].is_due()) {
         records[i] = start(terms[i]);
-        update(terms[i], real, *records[i]);
+        update(terms[i], real, extras, *records[i]);
       }
     }
 
@@ -263,7 +267,7 @@ Report Objective::compute(const Batch& batch, const Step& step) {
   });
 
   report->base_grad_norm = data_->grad_norm(report->base_loss, real.output);
-  data_->add_terms(real, *report);
+  data_->add_terms(real, step.extras, *report);
   report->total_grad_norm = data_->grad_norm(report->total, real.output);
   if (!report->terms.empty() && data_->checks_finite() &&
       !std::isfinite(detail::value_of(report->total))) {

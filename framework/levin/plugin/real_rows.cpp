@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -35,18 +36,22 @@ Selection selection_by_mask(const Step& step) {
           .masked_dimensions = mask.dim()};
 }
 
+/// Null unless the tensor is a field of the batch, and has an extent there.
+const Extent* extent_of(const at::Tensor& tensor, const Batch& batch) {
+  for (const auto& [name, field] : batch.fields()) {
+    if (field.is_same(tensor)) {
+      return batch.extent(name);
+    }
+  }
+  return nullptr;
+}
+
 /// Tells which of a batch's fields Step::mask is about.
 class MaskReach {
  public:
   MaskReach(const Batch& batch, const at::Tensor& mask,
             const at::Tensor& indices)
-      : mask_(mask), indices_(indices) {
-    for (const auto& [name, field] : batch.fields()) {
-      if (field.is_same(mask)) {
-        own_extent_ = batch.extent(name);
-      }
-    }
-  }
+      : mask_(mask), indices_(indices), own_extent_(extent_of(mask, batch)) {}
 
   bool covers(const at::Tensor& field, const Extent* extent) {
     if (!mask_.defined() || !lines_up(field, mask_)) {
@@ -74,19 +79,46 @@ class MaskReach {
 
   const at::Tensor& mask_;
   const at::Tensor& indices_;
-  const Extent* own_extent_ = nullptr;
+  const Extent* own_extent_;
   std::optional<int64_t> last_row_;
 };
+
+/// Whether a mask has a row for each sample, counting those that are padding.
+bool is_about_samples(const Batch& batch, const at::Tensor& mask) {
+  if (const Extent* own = extent_of(mask, batch)) {
+    return own->real == batch.size();
+  }
+  return mask.size(0) == batch.size() ||
+         std::ranges::any_of(batch.fields(), [&](const Batch::Field& field) {
+           const Extent* extent = batch.extent(field.first);
+           return extent != nullptr && extent->real == batch.size() &&
+                  extent->dimension == 0 &&
+                  field.second.size(0) == mask.size(0);
+         });
+}
 
 /// A mask over nodes says nothing of the number of graphs, unless it is empty.
 int64_t real_samples(const Batch& batch, const at::Tensor& mask) {
   if (!mask.defined() || mask.dim() == 0) {
     return batch.size();
   }
-  if (mask.numel() == 0 || mask.size(0) != batch.size()) {
+  if (mask.numel() == 0 || !is_about_samples(batch, mask)) {
     return mask.any().item<bool>() ? batch.size() : 0;
   }
-  return mask.reshape({batch.size(), -1}).any(1).sum().item<int64_t>();
+  return mask.reshape({mask.size(0), -1}).any(1).sum().item<int64_t>();
+}
+
+Batch with_extras(Batch batch, const Batch& extras) {
+  for (const auto& [name, tensor] : extras.fields()) {
+    if (batch.contains(name)) {
+      throw Error(fmt::format(
+          "Step::extras has \"{}\", which is a field of the batch too. Give it "
+          "another name",
+          name));
+    }
+    batch.set(name, tensor);
+  }
+  return batch;
 }
 
 }  // namespace
@@ -102,7 +134,9 @@ at::Tensor Selection::applied_to(const at::Tensor& tensor) const {
 }
 
 RealRows real_rows(const Batch& batch, const Step& step) {
-  RealRows real{.data = batch, .output = step.output, .selections = {}};
+  RealRows real{.data = with_extras(batch, step.extras),
+                .output = step.output,
+                .selections = {}};
   const auto select = [&](const at::Tensor& whole, Selection selection) {
     selection.whole = whole;
     selection.rows = selection.applied_to(whole);
@@ -116,13 +150,17 @@ RealRows real_rows(const Batch& batch, const Step& step) {
   }
 
   MaskReach reach(batch, step.mask, by_mask.indices);
-  for (const auto& [name, field] : batch.fields()) {
-    const Extent* extent = batch.extent(name);
-    if (reach.covers(field, extent)) {
-      real.data.set(name, select(field, by_mask));
-    } else if (extent != nullptr &&
-               extent->real < field.size(extent->dimension)) {
-      real.data.set(name, select(field, {.extent = *extent}));
+  for (const Batch* source : {&batch, &step.extras}) {
+    for (const auto& [name, field] : source->fields()) {
+      const Extent* extent = source->extent(name);
+      if (reach.covers(field, extent)) {
+        real.data.set(name, select(field, by_mask));
+      } else if (extent != nullptr &&
+                 extent->real < field.size(extent->dimension)) {
+        real.data.set(name, select(field, {.extent = *extent}));
+      } else if (source == &step.extras && is_16_bit(field)) {
+        real.data.set(name, select(field, {}));
+      }
     }
   }
   return real;

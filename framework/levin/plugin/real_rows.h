@@ -32,8 +32,8 @@ struct RealRows {
 };
 
 /// Applies Step::mask to the output and to the fields that line up with it, and
-/// cuts any other field to its Extent. A 16-bit output is widened to float32,
-/// so that sums over it stay accurate.
+/// cuts any other field to its Extent. Step::extras join the fields. They and
+/// the output are widened from 16 bits to float32, so that sums stay accurate.
 LEVIN_API RealRows real_rows(const Batch& batch, const Step& step);
 
 /// Step::weight or its default. Checks it, and that the loss is a scalar.

@@ -1,6 +1,7 @@
 #include <ATen/autocast_mode.h>
 #include <fmt/format.h>
 
+#include <levin/core/variables.h>
 #include <levin/runtime/precision.h>
 
 namespace levin::detail {
@@ -12,6 +13,11 @@ Placement Placement::from(const Options& trainer, int local_rank) {
       trainer.choice("accelerator", {"auto", "cpu", "cuda", "gpu"});
   const int gpus =
       accelerator == "cpu" ? 0 : static_cast<int>(at::getNumGPUs());
+
+  // srun --gpus-per-task shows each rank its own device alone.
+  if (gpus == 1 && variable("SLURM_PROCID")) {
+    local_rank = 0;
+  }
   if (gpus > local_rank) {
     placement.device = {at::kCUDA, static_cast<c10::DeviceIndex>(local_rank)};
   } else if (gpus > 0 || (accelerator != "auto" && accelerator != "cpu")) {
@@ -35,8 +41,10 @@ Placement Placement::from(const Options& trainer, int local_rank) {
 Batch Placement::place(Batch batch) const {
   for (const auto& [name, tensor] : batch.fields()) {
     if (tensor.device() != device) {
-      // A copy is only asynchronous from pinned memory.
-      const bool uploads = tensor.is_cpu();
+      // A copy is only asynchronous from pinned memory. Pinning keeps strides,
+      // so it suits neither an expanded tensor nor a slice.
+      const bool uploads = tensor.is_cpu() && tensor.layout() == at::kStrided &&
+                           tensor.is_non_overlapping_and_dense();
       batch.set(name, (uploads ? tensor.pin_memory() : tensor)
                           .to(device, /*non_blocking=*/uploads));
     }

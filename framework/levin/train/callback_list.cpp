@@ -1,6 +1,21 @@
+#include <algorithm>
+
+#include <c10/util/Type.h>
+#include <fmt/format.h>
+
 #include <levin/train/callback_list.h>
 
 namespace levin::detail {
+namespace {
+
+/// Without namespaces and template arguments, which compilers spell unalike.
+std::string class_name_of(const Callback& callback) {
+  std::string name = c10::demangle(typeid(callback).name());
+  name = name.substr(0, name.find('<'));
+  return name.substr(name.rfind(':') + 1);
+}
+
+}  // namespace
 
 void CallbackList::add(Instance instance) {
   add(instance.label(), std::static_pointer_cast<Callback>(instance.plugin()));
@@ -14,6 +29,13 @@ void CallbackList::add(std::string label, std::shared_ptr<Callback> callback) {
   members_.push_back({.label = std::move(label),
                       .callback = std::move(callback),
                       .instance = std::nullopt});
+}
+
+void CallbackList::add_own(std::shared_ptr<Callback> callback) {
+  const std::string name = class_name_of(*callback);
+  add(fmt::format("#own/{}/{}", name, std::ranges::count(own_classes_, name)),
+      std::move(callback));
+  own_classes_.push_back(name);
 }
 
 void CallbackList::save(StateDict& state) const {

@@ -18,6 +18,11 @@ class CallbackList {
   /// `label` is what its state is saved under.
   void add(std::string label, std::shared_ptr<Callback> callback);
 
+  /// Adds one of the program's, whose state goes under its class's name. So
+  /// none is handed another's when the program adds more.
+  void add_own(std::shared_ptr<Callback> callback);
+  const std::vector<std::string>& own_classes() const { return own_classes_; }
+
   template <typename Hook, typename... Arguments>
   void call(Hook hook, Arguments&&... arguments) const {
     for (const Member& member : members_) {
@@ -47,6 +52,7 @@ class CallbackList {
 
   std::vector<Member> members_;
   std::vector<Monitor*> monitors_;
+  std::vector<std::string> own_classes_;
 };
 
 }  // namespace levin::detail

@@ -56,14 +56,16 @@ StateDict weights_in(const StateDict& tensors) {
 }
 
 Checkpoint read_checkpoint(const fs::path& path) {
-  const TensorFile file = read_safetensors(path);
-  const int64_t format = number_in(file.metadata, kFormatKey);
+  // This comes first: a later format may have other types, or another checksum.
+  const int64_t format = number_in(read_safetensors_metadata(path), kFormatKey);
   if (format > kCheckpointFormat) {
     throw TooNew(fmt::format(
         "{}: has checkpoint format {}, but this Levin reads formats up to {}. "
         "Open it with a later Levin",
         path.string(), format, kCheckpointFormat));
   }
+
+  const TensorFile file = read_safetensors(path);
   for (const char* key : {kFormatKey, kChecksumKey, kConfigKey, kSetupKey}) {
     if (!file.metadata.contains(key)) {
       throw Error(fmt::format(

@@ -177,6 +177,8 @@ std::map<std::string, std::string> Checkpointer::setup() const {
 
   std::map<std::string, std::string> setup = {
       {"optimizers", fmt::format("[{}]", fmt::join(optimizers, ", "))},
+      {"added callbacks",
+       fmt::format("[{}]", fmt::join(run_.callbacks.own_classes(), ", "))},
       {"accumulate_grad_batches",
        std::to_string(run_.settings.accumulate_grad_batches)}};
   for (const char* list : {"losses", "regularizers", "metrics", "callbacks"}) {
@@ -203,7 +205,7 @@ void Checkpointer::check_fit(const Checkpoint& checkpoint) const {
     // These do not change what is learnt, or not from an epoch's start.
     const auto change =
         fmt::format("{}: {} in the checkpoint, {} now", key, before, now);
-    if (key == "metrics" || key == "callbacks" ||
+    if (key == "metrics" || key.ends_with("callbacks") ||
         (key == "batches" && !is_in_epoch)) {
       if (run_.group().rank() == 0) {
         warn(change);

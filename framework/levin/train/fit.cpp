@@ -236,6 +236,12 @@ class FitLoop {
   std::optional<int64_t> validation_period_;
 };
 
+void take_generator_of_rank_zero(const Group& group, at::Device device) {
+  const auto state = generator_state(global_generator(device));
+  group.broadcast(state);
+  set_generator_state(global_generator(device), state);
+}
+
 }  // namespace
 
 void write_config(RunState& run) {
@@ -260,9 +266,10 @@ void fit(RunState& run, const Loader& train, const LoaderList& validation,
   // draws the same numbers.
   if (run.group().size() > 1) {
     broadcast_all(run.group(), buffers_of(run.module()));
-    const auto state = generator_state(global_generator());
-    run.group().broadcast(state);
-    set_generator_state(global_generator(), state);
+    take_generator_of_rank_zero(run.group(), at::kCPU);
+    if (!run.device().is_cpu()) {
+      take_generator_of_rank_zero(run.group(), run.device());
+    }
   }
 }
 

@@ -1,4 +1,5 @@
-#include <levin/train/monitor.h>
+#include <fmt/format.h>
+
 #include <levin/train/resume_point.h>
 
 namespace levin::detail {
@@ -15,29 +16,44 @@ std::optional<fs::path> run_folder_of(const Checkpoint& checkpoint,
   return fs::is_directory(folder) ? std::optional(folder) : std::nullopt;
 }
 
+/// `folder`, and those that the config has checkpoints saved to instead.
+std::vector<fs::path> with_dirpaths(const fs::path& folder,
+                                    const Options& config) {
+  std::vector<fs::path> folders = {folder};
+  for (const auto& spec : config["callbacks"].items()) {
+    if (spec.get<std::string>("name") == "model_checkpoint") {
+      if (const auto own = spec["options"].find<fs::path>("dirpath")) {
+        folders.push_back(*own);
+      }
+    }
+  }
+  return folders;
+}
+
 }  // namespace
+
+std::optional<Checkpoint> read_latest_state(const Environment& environment) {
+  const Settings& settings = environment.settings;
+  if (!settings.resume_path) {
+    return read_newest_checkpoint(
+        with_dirpaths(settings.root_dir, environment.config));
+  }
+  if (std::error_code ignored;
+      !fs::is_regular_file(*settings.resume_path, ignored)) {
+    environment.config["trainer"]["resume"].fail(fmt::format(
+        R"(there is no file "{}", expected a checkpoint's path or "auto")",
+        settings.resume_path->string()));
+  }
+  return read_checkpoint(*settings.resume_path);
+}
 
 std::optional<Checkpoint> find_resume_point(RunState& run) {
   const Settings& settings = run.settings;
-  std::vector<fs::path> own_folders;
-  for (const Monitor* monitor : run.callbacks.monitors()) {
-    if (const auto folder = monitor->own_folder()) {
-      own_folders.push_back(*folder);
-    }
-  }
-  const auto with_own = [&](const fs::path& folder) {
-    auto folders = own_folders;
-    folders.push_back(folder);
-    return folders;
-  };
-
   std::optional<Checkpoint> checkpoint;
   std::optional<fs::path> folder;
   if (run.group().rank() == 0) {
-    if (settings.resume_path) {
-      checkpoint = read_checkpoint(*settings.resume_path);
-    } else if (settings.resumes_newest) {
-      checkpoint = read_newest_checkpoint(with_own(settings.root_dir));
+    if (settings.resume_path || settings.resumes_newest) {
+      checkpoint = read_latest_state(run.environment);
     }
     folder = checkpoint ? run_folder_of(*checkpoint, settings.root_dir)
                         : std::nullopt;
@@ -45,7 +61,7 @@ std::optional<Checkpoint> find_resume_point(RunState& run) {
 
   // Going on in place from an older file would write over the later history.
   if (checkpoint && folder && settings.resume_path) {
-    const auto files = list_checkpoints(with_own(*folder));
+    const auto files = list_checkpoints(with_dirpaths(*folder, run.config()));
     const auto newest =
         files.empty() ? Metadata() : read_safetensors_metadata(files.front());
     if (!newest.contains(kSavedAtKey) ||

@@ -117,6 +117,7 @@ class RunState final : public Run {
   torch::nn::Module& module() const override { return model.as_module(); }
   NamedTensors weights() const override;
   std::span<Optimizer> optimizers() override { return optimizer_list; }
+  at::Device device() const override { return environment.placement.device; }
   const Group& group() const override { return environment.group; }
   const Options& config() const override { return environment.config; }
   fs::path log_dir() override;

@@ -48,8 +48,9 @@ at::ScalarType storage_type(const std::string& name) {
 
 class Unpickler {
  public:
-  explicit Unpickler(const fs::path& path) : archive_(path.string()) {
-    const auto [data, size] = archive_.getRecord("data.pkl");
+  explicit Unpickler(const fs::path& path)
+      : archive_(path.string()), bytes_left_(fs::file_size(path)) {
+    const auto [data, size] = record("data.pkl");
     pickle_.assign(static_cast<const char*>(data.get()), size);
   }
 
@@ -81,6 +82,18 @@ class Unpickler {
   }
 
  private:
+  /// torch.save does not compress, so all records together fit in the file.
+  std::tuple<at::DataPtr, size_t> record(const std::string& name) {
+    const size_t size = archive_.getRecordSize(name);
+    if (size > bytes_left_) {
+      throw Error(fmt::format(
+          "its \"{:.80}\" promises {} bytes, which is more than the file holds",
+          name, size));
+    }
+    bytes_left_ -= size;
+    return archive_.getRecord(name);
+  }
+
   /// The instructions of pickle's protocol 2, under pickletools' names.
   void execute(unsigned char code) {
     // NOLINTBEGIN(bugprone-branch-clone): it overlooks what `code` changes
@@ -153,7 +166,7 @@ class Unpickler {
     at::Tensor& tensor = storages_[key];
     if (!tensor.defined()) {
       const auto type = storage_type(item(id, 1).text);
-      const auto [data, size] = archive_.getRecord("data/" + key);
+      const auto [data, size] = record("data/" + key);
       const auto length = static_cast<int64_t>(size / c10::elementSize(type));
       tensor = at::from_blob(data.get(), {length}, type).clone();
     }
@@ -171,8 +184,14 @@ class Unpickler {
     }
 
     const auto integers = [&](size_t position) {
+      constexpr size_t kMostDimensions = 64;
+      const auto& ids = item(call[1], position).items;
+      if (ids.size() > kMostDimensions) {
+        throw Error(fmt::format("a tensor has {} dimensions", ids.size()));
+      }
       std::vector<int64_t> numbers;
-      for (const size_t id : item(call[1], position).items) {
+      numbers.reserve(ids.size());
+      for (const size_t id : ids) {
         numbers.push_back(values_[id].integer);
       }
       return numbers;
@@ -233,6 +252,7 @@ class Unpickler {
   }
 
   caffe2::serialize::PyTorchStreamReader archive_;
+  uint64_t bytes_left_;
   std::string pickle_;
   size_t position_ = 0;
   std::vector<PyValue> values_;
@@ -245,9 +265,15 @@ class Unpickler {
 }  // namespace
 
 bool is_torch_save(const fs::path& path) {
-  std::string start(4, '\0');
+  std::string start(8, '\0');
   File(path, File::Mode::kRead).read_some(start.data(), start.size());
-  return start == "PK\x03\x04";
+  if (start == "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46") {
+    throw Error(fmt::format(
+        "{}: has the format of PyTorch before 1.6. Load it in Python, and save "
+        "it again",
+        path.string()));
+  }
+  return start.starts_with("PK\x03\x04");
 }
 
 StateDict read_torch_save(const fs::path& path) {

@@ -125,6 +125,9 @@ levin::Group connect_own_group(const Options& options) {
   settings->devices = {Gloo::createDeviceForHostname("127.0.0.1")};
   const c10::intrusive_ptr<c10d::Backend> backend =
       c10::make_intrusive<Gloo>(store, rank, size, settings);
+  if (options.get("was_wrapped_before", false)) {
+    levin::from_c10d(backend, store).barrier();
+  }
   if (options.get("is_bare", false)) {
     return levin::from_c10d(backend, store);
   }

@@ -17,6 +17,7 @@ int run_scenario(const std::string& file) {
   const std::map<std::string, StateDict (*)(Trainer&)> scenarios = {
       {"average_losses", average_losses},
       {"classify", classify},
+      {"classify_graphs", classify_graphs},
       {"count_collectives", count_collectives},
       {"fit_scalar", fit_scalar},
       {"generate", generate},

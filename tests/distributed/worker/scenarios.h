@@ -15,6 +15,7 @@ using torch::Tensor;
 namespace nn = torch::nn;
 
 StateDict classify(Trainer& trainer);
+StateDict classify_graphs(Trainer& trainer);
 StateDict generate(Trainer& trainer);
 StateDict train_adversary(Trainer& trainer);
 StateDict fit_scalar(Trainer& trainer);

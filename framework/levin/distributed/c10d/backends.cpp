@@ -30,7 +30,8 @@ BackendPtr connect_nccl([[maybe_unused]] const Meeting& meeting) {
 #ifdef LEVIN_HAS_NCCL
   if (at::getNumGPUs() > 0) {
     const auto options = c10d::ProcessGroupNCCL::Options::create();
-    options->timeout = meeting.timeout;
+    // Its watchdog ends the process, so Gloo should have the chance to throw.
+    options->timeout = meeting.timeout + std::chrono::minutes(1);
     return c10::make_intrusive<c10d::ProcessGroupNCCL>(
         part_of(meeting, "nccl"), meeting.rank, meeting.size, options);
   }
@@ -46,7 +47,8 @@ Backends connect_on(const Meeting& meeting,
   const BlockedSignals blocked;
   return {.cpu = c10::make_intrusive<Gloo>(part_of(meeting, "gloo"),
                                            meeting.rank, meeting.size, options),
-          .device = connect_nccl(meeting)};
+          .device = connect_nccl(meeting),
+          .are_ours = true};
 }
 
 /// A device's thread spins while a sender holds their lock. Where the ranks

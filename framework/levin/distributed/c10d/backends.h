@@ -18,6 +18,9 @@ struct Backends {
 
   /// Null where the CPU's back end carries a device's tensors too.
   BackendPtr device{};
+
+  /// Whether Levin connected them, and not the host program.
+  bool are_ours = false;
 };
 
 /// The ranks that are about to connect, and the store that they share.

@@ -1,10 +1,19 @@
 #include <atomic>
+#include <mutex>
 #include <thread>
 
 #include <levin/distributed/blocked_signals.h>
 #include <levin/distributed/c10d/farewell.h>
 
 namespace levin::detail {
+
+/// A standing order to receive one message from any rank.
+struct Inbox {
+  c10::weak_intrusive_ptr<c10d::Backend> backend;
+  std::vector<at::Tensor> message;
+  c10::intrusive_ptr<c10d::Work> listening;
+};
+
 namespace {
 
 constexpr int64_t kFarewellBytes = 4096;
@@ -31,25 +40,64 @@ bool succeeds(const std::function<void()>& action) {
   }
 }
 
+/// Gloo cannot take an order to receive back, and a message for one that was
+/// dropped blocks the connection. A host may wrap its back end many times, so
+/// each back end keeps one inbox for as long as it lives.
+class Inboxes {
+ public:
+  static Inboxes& instance() {
+    static auto* const never_destroyed = new Inboxes;  // groups may be static
+    return *never_destroyed;
+  }
+
+  std::shared_ptr<Inbox> of(const BackendPtr& backend) {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& inbox : all_) {
+      if (inbox->backend.lock() == backend) {
+        return inbox;
+      }
+    }
+    const auto inbox = std::make_shared<Inbox>(
+        Inbox{.backend = c10::weak_intrusive_ptr<c10d::Backend>(backend),
+              .message = {blank_message()},
+              .listening = {}});
+    if (is_gloo(*backend) && backend->getSize() > 1) {
+      inbox->listening = backend->recvAnysource(inbox->message, kFarewellTag);
+    }
+    return all_.emplace_back(inbox);
+  }
+
+  void drop_orphans() {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(all_,
+                  [](const auto& inbox) { return inbox->backend.expired(); });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Inbox>> all_;
+};
+
 }  // namespace
 
 Farewell::Farewell(BackendPtr backend)
-    : backend_(std::move(backend)), inbox_{blank_message()} {
-  if (is_gloo(*backend_) && backend_->getSize() > 1) {
-    listening_ = backend_->recvAnysource(inbox_, kFarewellTag);
-  }
+    : backend_(std::move(backend)), inbox_(Inboxes::instance().of(backend_)) {}
+
+Farewell::~Farewell() {
+  backend_.reset();
+  Inboxes::instance().drop_orphans();
 }
 
 bool Farewell::has_come() const {
-  return std::atomic_ref(*text_of(inbox_.front())).load() != '\0';
+  return std::atomic_ref(*text_of(inbox_->message.front())).load() != '\0';
 }
 
 std::string Farewell::hear() {
-  const auto listening = std::exchange(listening_, {});
+  const auto listening = std::exchange(inbox_->listening, {});
   const bool has_heard = listening && succeeds([&] {
                            listening->wait(std::chrono::milliseconds(300));
                          });
-  return has_heard ? text_of(inbox_.front()) : "";
+  return has_heard ? text_of(inbox_->message.front()) : "";
 }
 
 void Farewell::say(std::string_view words) const {

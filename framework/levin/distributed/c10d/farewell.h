@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -7,12 +8,17 @@
 
 namespace levin::detail {
 
+struct Inbox;
+
 /// A failing rank's last words to the others, and the end of its connections.
 /// They go over Gloo and not through the store, which may die with rank 0.
 class Farewell {
  public:
   /// Starts to listen. That takes no thread and no polling.
   explicit Farewell(BackendPtr backend);
+  Farewell(const Farewell&) = delete;
+  Farewell& operator=(const Farewell&) = delete;
+  ~Farewell();
 
   /// Whether another rank has begun to say farewell.
   bool has_come() const;
@@ -28,8 +34,7 @@ class Farewell {
 
  private:
   BackendPtr backend_;
-  std::vector<at::Tensor> inbox_;
-  c10::intrusive_ptr<c10d::Work> listening_;
+  std::shared_ptr<Inbox> inbox_;
 };
 
 }  // namespace levin::detail

@@ -19,7 +19,9 @@ namespace {
 StorePtr open_store(const Seat& seat, const std::string& own_address,
                     std::chrono::milliseconds timeout) {
   if (!seat.file.empty()) {
-    return c10::make_intrusive<c10d::FileStore>(seat.file, seat.size);
+    auto store = c10::make_intrusive<c10d::FileStore>(seat.file, seat.size);
+    store->setTimeout(timeout);
+    return store;
   }
 
   c10d::TCPStoreOptions options{

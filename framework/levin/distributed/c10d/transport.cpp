@@ -38,17 +38,46 @@ std::string explained(const std::string& cause) {
 
 C10dCollectives::C10dCollectives(Backends backends, StorePtr store,
                                  std::function<void()> on_failure)
-    : backends_(std::move(backends)),
+    : farewell_(backends.cpu),
+      backends_(std::move(backends)),
       store_(std::move(store)),
-      on_failure_(std::move(on_failure)),
-      farewell_(backends_.cpu) {}
+      on_failure_(std::move(on_failure)) {}
 
-c10d::Backend& C10dCollectives::backend_for(const at::Tensor& tensor) const {
+C10dCollectives::~C10dCollectives() {
+  // Left to its destructor, NCCL would abort what is still on its way.
+  if (backends_.device && backends_.are_ours && failure_.empty()) {
+    try {
+      backends_.device->shutdown();
+    } catch (const std::exception& error) {
+      warn("NCCL did not shut down: " + message_of(error));
+    }
+  }
+}
+
+c10d::Backend& C10dCollectives::backend_for(const at::Tensor& tensor) {
   if (!failure_.empty()) {
     throw Error("this group is closed, since " + failure_);
   }
-  return tensor.is_cpu() || !backends_.device ? *backends_.cpu
-                                              : *backends_.device;
+  if (tensor.is_cpu()) {
+    return *backends_.cpu;
+  }
+  if (!backends_.device && backends_.are_ours && rank() == 0 &&
+      !std::exchange(has_warned_of_gloo_, true)) {
+    warn(
+        "Levin was built without nccl.h, so CUDA tensors travel over Gloo, "
+        "which is slower");
+  }
+  return backends_.device ? *backends_.device : *backends_.cpu;
+}
+
+/// NCCL's wait() only orders streams, and so never tells of a rank that has
+/// failed. Meeting over Gloo first does.
+c10d::Backend& C10dCollectives::meet_for(const at::Tensor& tensor) {
+  c10d::Backend& backend = backend_for(tensor);
+  if (&backend != backends_.cpu.get()) {
+    wait_for(*backends_.cpu->barrier());
+  }
+  return backend;
 }
 
 Collectives::Wait C10dCollectives::all_reduce(const at::Tensor& tensor,
@@ -68,7 +97,7 @@ void C10dCollectives::broadcast(const at::Tensor& tensor, int root) {
   c10d::BroadcastOptions options;
   options.rootRank = root;
   std::vector<at::Tensor> tensors = {raw_bytes(tensor)};
-  wait_for(*backend_for(tensor).broadcast(tensors, options));
+  wait_for(*meet_for(tensor).broadcast(tensors, options));
 }
 
 at::Tensor C10dCollectives::all_gather(const at::Tensor& tensor) {
@@ -76,7 +105,7 @@ at::Tensor C10dCollectives::all_gather(const at::Tensor& tensor) {
   std::vector<at::Tensor> own = {raw_bytes(tensor)};
   std::vector<std::vector<at::Tensor>> rows = {
       gathered.view(at::kByte).unbind()};
-  wait_for(*backend_for(tensor).allgather(rows, own));
+  wait_for(*meet_for(tensor).allgather(rows, own));
   return gathered;
 }
 

@@ -16,6 +16,7 @@ class C10dCollectives final : public Collectives {
   /// Subgroups meet in `store`, which may be null.
   C10dCollectives(Backends backends, StorePtr store,
                   std::function<void()> on_failure = {});
+  ~C10dCollectives() override;
 
   int rank() const override { return backends_.cpu->getRank(); }
   int size() const override { return backends_.cpu->getSize(); }
@@ -27,17 +28,19 @@ class C10dCollectives final : public Collectives {
   void abandon(std::string_view reason) override;
 
  private:
-  c10d::Backend& backend_for(const at::Tensor& tensor) const;
+  c10d::Backend& backend_for(const at::Tensor& tensor);
+  c10d::Backend& meet_for(const at::Tensor& tensor);
   void wait_for(c10d::Work& work);
   [[noreturn]] void fail(const std::string& cause);
   void close(const std::string& failure, bool tells_others);
 
+  Farewell farewell_;  // first, so that it is the last to hold the back end
   Backends backends_;
   StorePtr store_;
   std::function<void()> on_failure_;
-  Farewell farewell_;
   std::map<std::vector<int>, std::shared_ptr<C10dCollectives>> subgroups_;
   std::string failure_;
+  bool has_warned_of_gloo_ = false;
 };
 
 }  // namespace levin::detail

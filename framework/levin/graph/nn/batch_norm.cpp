@@ -95,8 +95,9 @@ bool MaskedBatchNorm1dImpl::uses_batch_statistics(int64_t rows) const {
   }
   if (rows == 1 && !options_.allow_single_element) {
     throw Error(
-        "levin::BatchNorm: the batch has 1 real row, expected at least 2 for a "
-        "variance. Set allow_single_element to use the running statistics");
+        "levin::BatchNorm: the batch has 1 real row on this rank, expected at "
+        "least 2 for a variance. Set allow_single_element to use the running "
+        "statistics");
   }
   return rows != 1;
 }
@@ -125,13 +126,19 @@ at::Tensor MaskedBatchNorm1dImpl::over_masked_rows(const at::Tensor& x,
                         .masked_fill(is_padding, 0);
   const auto count = mask.sum();
 
-  const auto mean =
-      uses_batch ? rows.sum(0) / count.clamp_min(1) : running_mean_;
+  const auto unless_single = [&](const at::Tensor& own,
+                                 const at::Tensor& running) {
+    return options_.allow_single_element ? at::where(count > 1, own, running)
+                                         : own;
+  };
+  const auto mean = uses_batch ? unless_single(rows.sum(0) / count.clamp_min(1),
+                                               running_mean_)
+                               : running_mean_;
   const auto centred = (rows - mean).masked_fill(is_padding, 0);
   at::Tensor variance = running_var_;
   if (uses_batch) {
     const auto squares = centred.square().sum(0);
-    variance = squares / count.clamp_min(1);
+    variance = unless_single(squares / count.clamp_min(1), running_var_);
     if (running_mean_.defined()) {
       const at::NoGradGuard no_grad;
       const auto share =

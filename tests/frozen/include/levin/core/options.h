@@ -111,8 +111,9 @@ class LEVIN_API Options {
   /// key that nobody asked for.
   void reject_unknown_keys() const;
 
-  /// A copy in which `later` wins. Objects merge key by key; a list, or an
-  /// object with another "name", is replaced whole.
+  /// A copy in which `later` wins. Objects merge key by key. A list is replaced
+  /// whole, and so is an optimizer, a scheduler or any object with "options" if
+  /// the later one has another "name".
   Options merged(const Options& later) const;
 
   /// A copy with one value changed: with("regularizers[0].weight", "0.5").
@@ -165,7 +166,9 @@ T Options::as(const Range& range) const {
   } else if constexpr (std::same_as<T, at::Tensor>) {
     return as_tensor();
   } else {
-    expect_present();
+    if (type() != Type::kList) {
+      fail_expecting("a list");
+    }
     T values;
     for (const Options& item : items()) {
       values.push_back(item.as<typename T::value_type>(range));

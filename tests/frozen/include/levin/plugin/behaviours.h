@@ -44,7 +44,8 @@ class LEVIN_API Regularizer : public Plugin {
   /// Runs before the forward pass, for example to ask for a field's gradient.
   virtual void prepare(Batch&) {}
 
-  /// `output` is Step::output. Padding has been taken out of it and of `data`.
+  /// `output` is Step::output, and `data` is the batch with Step::extras.
+  /// Padding has been taken out of both.
   virtual Term compute(const Batch& data, const at::Tensor& output,
                        const Context& context) = 0;
 };
@@ -57,8 +58,8 @@ class LEVIN_API Loss : public Plugin {
 
   virtual void prepare(Batch&) {}
 
-  /// Trains what the loss owns, on a detached output, before any term is
-  /// computed. What it returns is logged with the term's metrics.
+  /// Trains what the loss owns, on a detached output and extras, before any
+  /// term is computed. What it returns is logged with the term's metrics.
   virtual Scalars update(const Batch& /*data*/, const at::Tensor& /*output*/,
                          const Context&) {
     return {};
@@ -84,6 +85,12 @@ class LEVIN_API Metric : public Plugin {
   /// The value over all ranks' updates. It leaves the state as it is. Every
   /// rank calls it, one that saw no data too.
   virtual at::Tensor compute(Group& group) = 0;
+
+  /// For the groups that a Trainer, a Run and a Context give.
+  at::Tensor compute(const Group& group) {
+    Group handle = group;
+    return compute(handle);
+  }
 
   virtual void reset() = 0;
 

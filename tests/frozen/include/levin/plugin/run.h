@@ -80,6 +80,7 @@ class LEVIN_API Run {
   /// The module's parameters and buffers, under PyTorch's names.
   virtual NamedTensors weights() const = 0;
   virtual std::span<Optimizer> optimizers() = 0;
+  virtual at::Device device() const = 0;
   virtual const Group& group() const = 0;
   virtual const Options& config() const = 0;
 
