@@ -27,6 +27,7 @@ static std::string place_of(Type Class::* member) {
 
 #define SIZE(type) layout[#type] = std::to_string(sizeof(type))
 #define VALUE(name) layout[#name] = std::to_string(static_cast<int>(name))
+// NOLINTNEXTLINE(bugprone-macro-parentheses): they would spoil the pointer
 #define MEMBER(name) layout[#name] = place_of(&name)
 #define OVERLOAD(type, name, signature) \
   layout[#type "::" #name #signature] = place_of<signature, type>(&type::name)
