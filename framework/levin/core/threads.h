@@ -31,4 +31,21 @@ class OneThreadGuard {
   [[maybe_unused]] int levels_before_ = 0;
 };
 
+/// While it lives, this thread gets all the threads that it asks OpenMP for.
+///
+/// oneDNN, and so LibTorch's convolutions too, plan for that many, and leave
+/// the share of any that do not come undone. So OMP_DYNAMIC is switched off,
+/// and the count is lowered to what OMP_THREAD_LIMIT and its kin allow.
+class FullTeamGuard {
+ public:
+  FullTeamGuard();
+  FullTeamGuard(const FullTeamGuard&) = delete;
+  FullTeamGuard& operator=(const FullTeamGuard&) = delete;
+  ~FullTeamGuard();
+
+ private:
+  [[maybe_unused]] bool was_dynamic_ = false;
+  [[maybe_unused]] int threads_before_ = 0;
+};
+
 }  // namespace levin::detail

@@ -4,7 +4,6 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 
-#include <levin/core/threads.h>
 #include <levin/runtime/kernels/kernels.h>
 #include <levin/runtime/onednn.h>
 #include <levin/runtime/tuning.h>

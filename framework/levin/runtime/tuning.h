@@ -7,6 +7,7 @@
 
 #include <levin/core/api.h>
 #include <levin/core/options.h>
+#include <levin/core/threads.h>
 #include <levin/runtime/block_cache.h>
 
 namespace levin::detail {
@@ -35,6 +36,7 @@ class LEVIN_API Tuning {
     ~Scope();
 
    private:
+    FullTeamGuard team_;
     Tuning* outer_;
     bool sets_flushing_;
   };
