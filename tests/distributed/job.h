@@ -50,9 +50,14 @@ inline std::string free_port() {
 
 class Job {
  public:
-  /// The worker, with `variables` and no others.
+  /// The worker, with `variables` and no others but a sanitizer's.
   Words command(const Configs& configs, const Words& variables = {}) const {
     Words words = {"env", "-i", "OMP_WAIT_POLICY=passive"};
+    for (const char* name : {"TSAN_OPTIONS", "OMP_TOOL_LIBRARIES"}) {
+      if (const char* value = std::getenv(name)) {
+        words.push_back(c10::str(name, "=", value));
+      }
+    }
     if (limits_threads) {
       words.emplace_back("OMP_NUM_THREADS=1");
     }
