@@ -92,6 +92,19 @@ TEST_CASE("a save before any validation is neither named nor ranked as 0") {
         FileNames{"step=3-val_loss=7.ckpt"});
 }
 
+TEST_CASE("a filename's value that is never logged gets one warning") {
+  const TempDir root;
+  Scalar model;
+  const CapturedErrors warnings;
+  Trainer(saving(root, R"({"max_epochs": 2})",
+                 R"({"filename": "{epoch}-{val_loss}-{val_los}"})"))
+      .fit(model, ones(1), ones(1));
+  CHECK(std::ranges::count(warnings.text(), '\n') == 1);
+  CHECK_THAT(warnings.text(),
+             ContainsSubstring("callbacks[0].options.filename") &&
+                 ContainsSubstring(R"(Did you mean "val_loss")"));
+}
+
 TEST_CASE("a monitor that is never logged is an error") {
   const TempDir root;
   Scalar model;

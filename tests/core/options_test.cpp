@@ -99,6 +99,8 @@ TEST_CASE("later configs and flags win, and paths keep to their own file") {
   CHECK(options["o"].get<std::string>("s") == "12");
   CHECK_THROWS_WITH(options.with("l[3].w", "1"),
                     "--l[3].w: there is no item 3 in a list of 1");
+  CHECK_THROWS_WITH(options.with("absent[0].w", "1"),
+                    "--absent[0].w: there is no item 0 in a list of 0");
   CHECK_THROWS_WITH(options.with("o.a", "x")["o"].get<int>("a"),
                     ContainsSubstring("--o.a: expected a whole"));
 }

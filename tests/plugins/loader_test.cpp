@@ -244,6 +244,14 @@ TEST_CASE("plugin_paths are relative to the config file") {
       fit("onw"), ContainsSubstring((folder / "onw").string() + " (missing)"));
 }
 
+TEST_CASE("a missing entry of plugin_paths gets a warning") {
+  const CapturedErrors warnings;
+  const levin::Trainer trainer(quiet(R"({"plugin_paths": [".", "nowhere"]})"));
+  CHECK_THAT(warnings.text(),
+             ContainsSubstring("plugin_paths[1]: there is no folder or file") &&
+                 !ContainsSubstring("plugin_paths[0]"));
+}
+
 TEST_CASE("a program adds classes and functions of its own") {
   struct Constant : levin::Regularizer {
     static constexpr std::string_view name() { return "l1"; }

@@ -195,6 +195,51 @@ TEST_CASE("restore finds the newest checkpoint where the config saves it") {
   CHECK_THAT(notices.text(), ContainsSubstring("elsewhere/last.ckpt"));
   CHECK_THROWS_WITH(fit_in(root, R"({"trainer": {"resume": "Auto"}})"),
                     ContainsSubstring("trainer.resume: there is no file"));
+  CHECK_THROWS_WITH(
+      Trainer(config.with("trainer.resume", root.path().string()))
+          .restore(model),
+      ContainsSubstring("is a folder, expected a checkpoint's path"));
+}
+
+TEST_CASE("a resume keeps the checkpoint's seed, and records that one") {
+  const TempDir root;
+  fit_in(root, R"({"seed": 5})");
+
+  const std::string seed = GENERATE("5", "9", "null");
+  CAPTURE(seed);
+  const CapturedErrors warnings;
+  fit_in(root, R"({"trainer": {"max_epochs": 2}, "seed": )" + seed + "}");
+
+  const auto saved = levin::detail::read_safetensors(root / kLast).metadata;
+  CHECK(json(saved.at("levin.config")).get<int>("seed") == 5);
+  CHECK(Options::load(root / "version_0/config.json").get<int>("seed") == 5);
+  CHECK((warnings.text().find("seed: 5 in the checkpoint") !=
+         std::string::npos) == (seed == "9"));
+}
+
+TEST_CASE("a resume warns of an added scheduler, which starts afresh") {
+  const TempDir root;
+  fit_in(root, "{}");
+
+  // Two steps in each epoch, at rates of 1, 1 and 0.5.
+  const CapturedErrors warnings;
+  CHECK(fit_in(root, R"({"trainer": {"max_epochs": 3}, "lr_scheduler":
+                         {"name": "exponential", "options": {"gamma": 0.5}}})") ==
+        -5);
+  CHECK_THAT(warnings.text(),
+             ContainsSubstring(
+                 "schedulers: [none] in the checkpoint, [exponential] now") &&
+                 !ContainsSubstring("at the limit"));
+}
+
+TEST_CASE("a resume says so when there is nothing left to train") {
+  const TempDir root;
+  fit_in(root, R"({"trainer": {"max_epochs": 2}})");
+
+  const CapturedErrors notices;
+  CHECK(fit_in(root, "{}") == -4);
+  CHECK_THAT(notices.text(),
+             ContainsSubstring("at step 4. That is at the limit"));
 }
 
 namespace {

@@ -17,8 +17,19 @@ namespace {
 
 void add_plugin_paths(const Options& config, Registry& registry) {
   for (const auto& entry : config["plugin_paths"].items()) {
-    // A missing folder is no error until a plugin is missing because of it.
     registry.add_path(entry.as<fs::path>());
+  }
+}
+
+/// A missing folder is no error, since every plugin was found without it. But
+/// it may have held one that was meant to take a shipped one's place.
+void warn_of_missing_plugin_paths(const Options& config) {
+  for (const auto& entry : config["plugin_paths"].items()) {
+    const auto path = entry.as<fs::path>();
+    if (std::error_code ignored; !fs::exists(path, ignored)) {
+      warn(fmt::format("{}: there is no folder or file \"{}\"", entry.place(),
+                       path.string()));
+    }
   }
 }
 
@@ -113,6 +124,9 @@ void enter(Environment& environment, std::optional<Group> own_group) {
     threads = membership.threads;
   }
   environment.placement = Placement::from(trainer, membership.local_rank);
+  if (environment.group.rank() == 0) {
+    warn_of_missing_plugin_paths(environment.config);
+  }
 
   // Without a seed, the program's own torch::manual_seed decides the shuffles.
   const auto configured = environment.config.find<int64_t>("seed");

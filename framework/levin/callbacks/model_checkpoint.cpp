@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
+#include <levin/core/text.h>
 #include <levin/train/checkpoint_file.h>
 #include <levin/train/run_state.h>
 
@@ -70,6 +71,7 @@ class ModelCheckpoint final : public Monitor {
 
   explicit ModelCheckpoint(const Options& options)
       : place_(options["monitor"]),
+        filename_place_(options["filename"]),
         monitor_(options.find<std::string>("monitor")),
         sign_(options.choice("mode", {"min", "max"}) == "min" ? 1 : -1),
         top_k_(options.get<int64_t>("save_top_k", 1, Range::at_least(-1))),
@@ -85,7 +87,12 @@ class ModelCheckpoint final : public Monitor {
       epoch_period_ = epoch_period_.value_or(1);
     }
     try {
-      expand_filename(filename_, [](std::string_view) { return 0.0; });
+      expand_filename(filename_, [&](std::string_view key) {
+        if (key != "epoch" && key != "step") {
+          unreported_keys_.emplace_back(key);
+        }
+        return 0.0;
+      });
     } catch (const fmt::format_error& error) {
       options["filename"].fail(fmt::format(
           "expected a pattern like \"{{epoch}}-{{val_loss:.2f}}\", but {}",
@@ -102,6 +109,10 @@ class ModelCheckpoint final : public Monitor {
     // Files in the folder of an earlier run are not this one's to delete.
     if (std::exchange(was_just_loaded_, false) && !run.continues_in_place) {
       kept_.clear();
+    }
+
+    if (moment == Moment::kEpochEnd) {
+      report_missing_keys(run);
     }
 
     const bool is_ending = moment == Moment::kCut || moment == Moment::kFitEnd;
@@ -168,6 +179,17 @@ class ModelCheckpoint final : public Monitor {
 
   fs::path folder(RunState& run) const {
     return folder_ ? *folder_ : run.log_dir() / "checkpoints";
+  }
+
+  /// Only a warning, since a poor name is no reason to lose a checkpoint.
+  void report_missing_keys(const RunState& run) {
+    std::erase_if(unreported_keys_, [&](const std::string& key) {
+      const auto problem = run.missing_metric(key);
+      if (problem && run.group().rank() == 0) {
+        warn(fmt::format("{}: {}", filename_place_.place(), *problem));
+      }
+      return problem.has_value();
+    });
   }
 
   bool take_trigger(const RunState& run, Moment moment) {
@@ -255,6 +277,7 @@ class ModelCheckpoint final : public Monitor {
   }
 
   Options place_;
+  Options filename_place_;
   std::optional<std::string> monitor_;
   double sign_;  // times this, lower is better
   int64_t top_k_;
@@ -264,6 +287,7 @@ class ModelCheckpoint final : public Monitor {
   std::optional<int64_t> epoch_period_;
   std::optional<fs::path> folder_;
   std::string filename_;
+  Names unreported_keys_;  // the logged values that the filename names
 
   std::vector<Kept> kept_;  // best first
   int64_t seen_step_ = 0;

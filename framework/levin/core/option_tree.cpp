@@ -128,7 +128,9 @@ void override_in_tree(const OptionNodePtr& root, std::string_view path,
   OptionNodePtr node = root;
   for (const auto& key : keys) {
     auto child = find_child(*node, key);
-    if (!child && node->type == Type::kList) {
+    const bool lacks_list = node->type == Type::kAbsent &&
+                            path.find("[" + key + "]") != std::string::npos;
+    if (!child && (node->type == Type::kList || lacks_list)) {
       throw Error(fmt::format("{}: there is no item {} in a list of {}",
                               source.name, key, node->children.size()));
     }

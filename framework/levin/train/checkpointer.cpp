@@ -1,4 +1,5 @@
 #include <chrono>
+#include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,6 +8,7 @@
 #include <levin/core/random.h>
 #include <levin/core/tensors.h>
 #include <levin/core/text.h>
+#include <levin/optim/optimizer_parts.h>
 #include <levin/plugin/context_data.h>
 #include <levin/plugin/instance.h>
 #include <levin/train/checkpointer.h>
@@ -109,7 +111,7 @@ void Checkpointer::save(const SavePlan& plan, const StateDict& extra) {
         .metadata = {
             {kFormatKey, std::to_string(kCheckpointFormat)},
             {kSavedAtKey, std::to_string(saved_at_)},
-            {kConfigKey, run_.config().to_json()},
+            {kConfigKey, run_.config_json()},
             {kSetupKey, fmt::format("{{{}}}", fmt::join(setup_fields, ", "))},
             {kFolderKey, run_.folder.path().value_or("").filename()}}};
     contents.tensors.insert(kStatePrefix, state);
@@ -170,13 +172,18 @@ StateDict Checkpointer::collect_rank_state() const {
 
 std::map<std::string, std::string> Checkpointer::setup() const {
   Names optimizers;
+  Names schedulers;
   for (const auto& optimizer : run_.optimizer_list) {
     optimizers.push_back(fmt::format("{} with {} group(s)", optimizer.name(),
                                      optimizer.group_count()));
+    const auto& scheduler = optimizer.parts().scheduler;
+    schedulers.push_back(scheduler ? scheduler->spec().get<std::string>("name")
+                                   : "none");
   }
 
   std::map<std::string, std::string> setup = {
       {"optimizers", fmt::format("[{}]", fmt::join(optimizers, ", "))},
+      {"schedulers", fmt::format("[{}]", fmt::join(schedulers, ", "))},
       {"added callbacks",
        fmt::format("[{}]", fmt::join(run_.callbacks.own_classes(), ", "))},
       {"accumulate_grad_batches",
@@ -202,10 +209,10 @@ void Checkpointer::check_fit(const Checkpoint& checkpoint) const {
     if (before == now) {
       continue;
     }
-    // These do not change what is learnt, or not from an epoch's start.
     const auto change =
         fmt::format("{}: {} in the checkpoint, {} now", key, before, now);
-    if (key == "metrics" || key.ends_with("callbacks") ||
+    // What was saved stays valid under these, at least from an epoch's start.
+    if (key == "metrics" || key == "schedulers" || key.ends_with("callbacks") ||
         (key == "batches" && !is_in_epoch)) {
       if (run_.group().rank() == 0) {
         warn(change);
@@ -231,6 +238,14 @@ StateDict Checkpointer::load(const Checkpoint& checkpoint) {
 
   saved_at_ = std::max(saved_at_, checkpoint.saved_at());
   host.seed = static_cast<uint64_t>(state.integer("seed"));
+  if (const auto configured = run_.config().find<int64_t>("seed");
+      configured && std::cmp_not_equal(*configured, host.seed) &&
+      run_.group().rank() == 0) {
+    warn(fmt::format(
+        "seed: {} in the checkpoint, {} now. The checkpoint's counts. To start "
+        "anew, set trainer.resume to null",
+        host.seed, *configured));
+  }
   assign_weights(run_.weights(), checkpoint.weights);
   run_.progress.load(state.under("progress/"));
   run_.context.set_step(run_.progress.global_step, run_.progress.epoch);

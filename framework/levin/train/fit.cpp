@@ -110,8 +110,12 @@ class FitLoop {
     if (resume_point) {
       checkpointer_.load(*resume_point);
       if (run_.group().rank() == 0) {
-        notice(fmt::format("resuming from {}, at step {}",
-                           resume_point->path.string(), progress_.global_step));
+        notice(fmt::format("resuming from {}, at step {}{}",
+                           resume_point->path.string(), progress_.global_step,
+                           run_.should_stop()
+                               ? ". That is at the limit, so raise "
+                                 "trainer.max_epochs or max_steps to train on"
+                               : ""));
       }
     }
     write_config(run_);
@@ -246,7 +250,7 @@ void take_generator_of_rank_zero(const Group& group, at::Device device) {
 
 void write_config(RunState& run) {
   if (run.folder.is_open() && run.group().rank() == 0) {
-    write_file(run.log_dir() / "config.json", run.config().to_json() + "\n");
+    write_file(run.log_dir() / "config.json", run.config_json() + "\n");
   }
 }
 

@@ -40,9 +40,12 @@ std::optional<Checkpoint> read_latest_state(const Environment& environment) {
   }
   if (std::error_code ignored;
       !fs::is_regular_file(*settings.resume_path, ignored)) {
-    environment.config["trainer"]["resume"].fail(fmt::format(
-        R"(there is no file "{}", expected a checkpoint's path or "auto")",
-        settings.resume_path->string()));
+    const std::string path = settings.resume_path->string();
+    const auto found = fs::is_directory(path, ignored)
+                           ? fmt::format(R"("{}" is a folder)", path)
+                           : fmt::format(R"(there is no file "{}")", path);
+    environment.config["trainer"]["resume"].fail(
+        found + R"(, expected a checkpoint's path or "auto")");
   }
   return read_checkpoint(*settings.resume_path);
 }

@@ -139,16 +139,24 @@ std::optional<double> RunState::fresh_metric(std::string_view name) {
   return value_of(of_rank_zero);
 }
 
-void RunState::require_metric(const std::string& name,
-                              const Options& place) const {
+std::optional<std::string> RunState::missing_metric(
+    const std::string& name) const {
   const bool had_its_chance = progress.epoch > 0 && !progress.is_epoch_open &&
                               (progress.validations > 0 || !has_validation);
-  if (had_its_chance && !metric(name)) {
-    Names logged;
-    for (const auto& entry : results_) {
-      logged.push_back(entry.first);
-    }
-    place.fail("there is " + no_such("logged value", name, logged));
+  if (!had_its_chance || metric(name)) {
+    return std::nullopt;
+  }
+  Names logged;
+  for (const auto& entry : results_) {
+    logged.push_back(entry.first);
+  }
+  return "there is " + no_such("logged value", name, logged);
+}
+
+void RunState::require_metric(const std::string& name,
+                              const Options& place) const {
+  if (const auto problem = missing_metric(name)) {
+    place.fail(*problem);
   }
 }
 
@@ -316,6 +324,17 @@ bool RunState::should_stop() const {
 Optimizer RunState::optimizer_from_config() {
   has_used_config_optimizer = true;
   return {config()["optimizer"], context.parameters()};
+}
+
+std::string RunState::config_json() const {
+  // Options::with would drop the defaults. Only top-level keys have this
+  // indent.
+  constexpr std::string_view kKey = "\n  \"seed\": ";
+  std::string json = config().to_json();
+  const size_t start = json.find(kKey) + kKey.size();
+  const size_t end = json.find_first_of(",\n", start);
+  json.replace(start, end - start, std::to_string(context.data().host->seed));
+  return json;
 }
 
 void RunState::save_results(StateDict& state) const {

@@ -81,7 +81,10 @@ class RunState final : public Run {
   /// It is the same on all ranks, which must all ask.
   std::optional<double> fresh_metric(std::string_view name);
 
-  /// Throws at `place` if `name` has never been logged, and had its chance.
+  /// Says that `name` has never been logged, if it had its chance.
+  std::optional<std::string> missing_metric(const std::string& name) const;
+
+  /// Throws that at `place`.
   void require_metric(const std::string& name, const Options& place) const;
 
   /// Pools the ranks' stop requests, signals, clocks and checkpoint requests.
@@ -93,6 +96,9 @@ class RunState final : public Run {
   void set_up();
 
   Optimizer optimizer_from_config();
+
+  /// The resolved config, with the seed in use: after a resume, the saved one.
+  std::string config_json() const;
 
   void save_results(StateDict& state) const;
   void load_results(const StateDict& state);
