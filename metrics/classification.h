@@ -65,6 +65,7 @@ class Classification {
               .labels = kept.labels.index_select(0, rows)};
     }
     check_labels(kept);
+    check_probs(kept);
     return kept;
   }
 
@@ -134,6 +135,23 @@ class Classification {
             c10::str("the field \"", field_, "\" holds the label ", labels[i],
                      ", expected 0 to ", classes - 1, ", or ignore_index"));
       }
+    }
+  }
+
+  /// Only on the CPU, too.
+  void check_probs(const Samples& samples) const {
+    if (!takes_probs_ || !samples.scores.is_cpu()) {
+      return;
+    }
+    constexpr double kRounding = 0.01;  // a bfloat16 sum may be this far off
+    const auto& scores = samples.scores;
+    const auto wrong = scores.masked_select(
+        scores.lt(-kRounding).logical_or(scores.gt(1 + kRounding)));
+    if (wrong.numel() > 0) {
+      throw levin::Error(c10::str(
+          "the output holds ", wrong[0].item<double>(),
+          R"(, expected 0 to 1, since "input" is "probs". Log-probabilities )"
+          R"(count as "logits")"));
     }
   }
 

@@ -163,6 +163,10 @@ std::string draw_panel(const std::string& title, const Curves& curves) {
 
 void plot(const std::filesystem::path& run_folder,
           std::filesystem::path output) {
+  if (output.has_extension() && output.extension() != ".svg") {
+    throw Error(fmt::format("--output: found \"{}\", expected an .svg file",
+                            output.string()));
+  }
   const auto file = run_folder / "metrics.csv";
   if (!std::filesystem::exists(file)) {
     throw Error(

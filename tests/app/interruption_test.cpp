@@ -60,6 +60,7 @@ TEST_CASE("SIGTERM and SIGINT finish the step, save, and set the exit status") {
 
   const Outcome outcome = process.wait();
   CHECK(outcome.status == 128 + signal);
+  CHECK_THAT(outcome.err, ContainsSubstring("--trainer.resume=auto"));
   CHECK(saved_step(root) ==
         std::ssize(logged(root / "version_0", "train_loss_step")));
 }

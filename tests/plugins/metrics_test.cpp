@@ -86,6 +86,15 @@ TEST_CASE(
         0.5);
 }
 
+TEST_CASE("what cannot be a probability is refused as one") {
+  constexpr auto kProbs = R"({"input": "probs"})";
+  CHECK_THROWS_WITH(score("perplexity", kProbs, "[[-0.5, -1]]", "[0]"),
+                    ContainsSubstring("holds -0.5, expected 0 to 1"));
+  CHECK_THROWS_WITH(score("accuracy", kProbs, "[0.2, 3]", "[1, 1]"),
+                    ContainsSubstring("holds 3, expected 0 to 1"));
+  CHECK(score("accuracy", kProbs, "[0, 1.000001]", "[0, 1]") == 1);
+}
+
 TEST_CASE("an absent class does not drag an average down") {
   for (const char* name : {"precision", "recall", "f1"}) {
     CAPTURE(name);

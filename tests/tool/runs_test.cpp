@@ -99,6 +99,19 @@ TEST_CASE("plot draws the values to scale, and leaves out what is not finite") {
         Words{"M62.0 34.0L231.0 162.2L400.0 205.0", "M400.0 119.5"});
 }
 
+TEST_CASE("plot writes no SVG under another format's name") {
+  const TempDir folder;
+  folder.write("metrics.csv", "step,loss\n0,4\n");
+  CHECK_THAT(error_of(tool({"plot", ".", "-o", "a.png"}, folder.path())),
+             ContainsSubstring(R"(found "a.png", expected an .svg file)"));
+  CHECK(!fs::exists(folder / "a.png"));
+}
+
+TEST_CASE("a misspelled command is named") {
+  CHECK_THAT(tool({"plto", "runs"}).err, ContainsSubstring("plto"));
+  CHECK_THAT(tool({"plugins", "lsit"}).err, ContainsSubstring("lsit"));
+}
+
 TEST_CASE("plot says when there is nothing to draw") {
   const TempDir folder;
   CHECK_THAT(error_of(tool({"plot", folder.path()})),

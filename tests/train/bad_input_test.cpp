@@ -1,3 +1,5 @@
+#include <catch2/matchers/catch_matchers_exception.hpp>
+
 #include "support/training.h"
 
 using namespace testing;
@@ -47,6 +49,11 @@ TEST_CASE("a wrong step says what it gave and where") {
       fit([](const Batch& batch) { return Step{.loss = batch["y"]}; }),
       ContainsSubstring("training_step, batch 0 of epoch 0") &&
           ContainsSubstring(R"(field "y")") && ContainsSubstring(R"("x")"));
+  CHECK_THROWS_MATCHES(
+      fit([](const Batch& batch) { return Step{.loss = batch["x"].sum(5)}; }),
+      c10::IndexError,
+      Catch::Matchers::MessageMatches(
+          ContainsSubstring("in training_step, batch 0 of epoch 0")));
   CHECK_THROWS_WITH(
       fit([&](const Batch& batch) {
         return Step{.loss = model.w * batch["x"]};

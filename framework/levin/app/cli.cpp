@@ -116,6 +116,12 @@ void check_writable(const fs::path& file) {
   const AtomicFile never_committed(file);
 }
 
+/// A fit that a signal stops saves, unless checkpoints are off.
+bool can_resume(const Trainer& trainer) {
+  return trainer.log_dir() &&
+         trainer.config()["trainer"].get("enable_checkpointing", true);
+}
+
 template <typename Make>
 auto construct_from(const Options& options, const Make& make) {
   auto made = make(options);
@@ -161,7 +167,11 @@ int run_commands(const Arguments& arguments, const Program& program) {
                                 : trainer.validate(*model, *data);
     if (const int signal = trainer.stop_signal(); signal != 0) {
       if (prints) {
-        notice(fmt::format("stopped by signal {}", signal));
+        notice(
+            fmt::format("stopped by signal {}{}", signal,
+                        can_resume(trainer)
+                            ? ". To go on from here, add --trainer.resume=auto"
+                            : ""));
       }
       return 128 + signal;
     }

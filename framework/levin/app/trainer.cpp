@@ -103,8 +103,10 @@ struct Trainer::Data {
   Results measure(Trainable& model, Stage stage, const Loaders& loaders) {
     const bool is_test = stage == Stage::kTest;
     if (loaders.empty()) {
-      throw Error(fmt::format("there is no {} loader",
-                              is_test ? "test" : "validation"));
+      throw Error(fmt::format(
+          "there is no {} loader. Pass one, or override {} in the data module",
+          is_test ? "test" : "validation",
+          is_test ? "test_dataloader" : "val_dataloader"));
     }
 
     const bool is_new_folder = !folder;

@@ -91,6 +91,11 @@ Step RunState::forward(Step (Trainable::*step)(const Batch&),
   } catch (const Error& error) {
     throw Error(fmt::format("{}, batch {} of epoch {}: {}", name,
                             cursor.batch_index, progress.epoch, error.what()));
+  } catch (c10::Error& error) {
+    // It keeps its type, which the program may be catching.
+    error.add_context(fmt::format("in {}, batch {} of epoch {}", name,
+                                  cursor.batch_index, progress.epoch));
+    throw;
   }
 }
 
