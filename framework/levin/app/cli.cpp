@@ -117,9 +117,13 @@ void check_writable(const fs::path& file) {
 }
 
 /// A fit that a signal stops saves, unless checkpoints are off.
-bool can_resume(const Trainer& trainer) {
-  return trainer.log_dir() &&
-         trainer.config()["trainer"].get("enable_checkpointing", true);
+void report_signal(const Trainer& trainer) {
+  const bool can_resume =
+      trainer.log_dir() &&
+      trainer.config()["trainer"].get("enable_checkpointing", true);
+  notice(fmt::format(
+      "stopped by signal {}{}", trainer.stop_signal(),
+      can_resume ? ". To go on from here, add --trainer.resume=auto" : ""));
 }
 
 template <typename Make>
@@ -167,11 +171,7 @@ int run_commands(const Arguments& arguments, const Program& program) {
                                 : trainer.validate(*model, *data);
     if (const int signal = trainer.stop_signal(); signal != 0) {
       if (prints) {
-        notice(
-            fmt::format("stopped by signal {}{}", signal,
-                        can_resume(trainer)
-                            ? ". To go on from here, add --trainer.resume=auto"
-                            : ""));
+        report_signal(trainer);
       }
       return 128 + signal;
     }
