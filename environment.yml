@@ -16,3 +16,4 @@ dependencies:
   - fmt=12.1.0
   - cli11=2.7.2
   - zlib=1.3.2
+  - libpng=1.6.59

@@ -8,6 +8,7 @@ endif()
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(PNG 1.6 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(OpenMP)
@@ -33,7 +34,7 @@ target_include_directories(levin PUBLIC
 target_link_libraries(levin
   PUBLIC torch
   PRIVATE Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
-          Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+          PNG::PNG Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_compile_options(levin PRIVATE -idirafter${CMAKE_CURRENT_SOURCE_DIR}/gloo_stand_ins)
 target_precompile_headers(levin REUSE_FROM levin_light_headers)
 set_target_properties(levin PROPERTIES
@@ -56,7 +57,7 @@ set_source_files_properties(levin/runtime/onednn.cpp PROPERTIES
 # Only one file uses OpenMP, and the flag would not suit the
 # precompiled header.
 if(OpenMP_CXX_FOUND)
-  set_source_files_properties(levin/core/threads.cpp PROPERTIES
+  set_source_files_properties(levin/support/threads.cpp PROPERTIES
     COMPILE_FLAGS "${OpenMP_CXX_FLAGS}" SKIP_PRECOMPILE_HEADERS ON)
   target_link_libraries(levin PRIVATE ${OpenMP_CXX_LIBRARIES})
 endif()
@@ -70,15 +71,22 @@ set_source_files_properties(${loops} PROPERTIES COMPILE_FLAGS -O3 SKIP_PRECOMPIL
 if(LEVIN_JOIN_SOURCES AND NOT CMAKE_UNITY_BUILD)
   set_target_properties(levin PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
+    cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE path)
+    string(REGEX REPLACE "^levin/([a-z]+)/.*" "\\1" group ${path})
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+
+  # These subfolders have heavy includes of their own.
+  foreach(folder distributed/c10d runtime/kernels)
+    file(GLOB members levin/${folder}/*.cpp)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 
   # These few need the whole of ATen.
   file(GLOB module_sources levin/graph/nn/*.cpp levin/parity/*.cpp)
   set_source_files_properties(
-    levin/core/autograd.cpp levin/core/nn.cpp levin/optim/torch_optimizer.cpp
+    levin/support/autograd.cpp levin/support/modules.cpp levin/optim/torch_optimizer.cpp
     levin/runtime/precision.cpp ${module_sources}
     PROPERTIES UNITY_GROUP aten)
 endif()

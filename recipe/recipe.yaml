@@ -25,6 +25,7 @@ requirements:
     - cli11
     - fmt
     - libboost-headers
+    - libpng
     - nlohmann_json
     - zlib
   run:

@@ -29,9 +29,9 @@ endfunction()
 
 # levin_add_tests(<folder>)
 #
-# One program from the folder's *_test.cpp files, and a CTest test for each.
+# One program from the *_test.cpp files under the folder, and a CTest test for each.
 function(levin_add_tests folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*_test.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*_test.cpp)
   levin_add_test_program(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE test_support)
   set_target_properties(test_${folder} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -39,9 +39,11 @@ function(levin_add_tests folder)
 
   foreach(source IN LISTS sources)
     cmake_path(GET source STEM name)
-    add_test(NAME ${folder}/${name} COMMAND test_${folder} --filenames-as-tags "[#${name}]")
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/tests OUTPUT_VARIABLE test)
+    cmake_path(REMOVE_EXTENSION test)
+    add_test(NAME ${test} COMMAND test_${folder} --filenames-as-tags "[#${name}]")
     # Tests run side by side, so idle OpenMP threads must not spin.
-    set_tests_properties(${folder}/${name} PROPERTIES
+    set_tests_properties(${test} PROPERTIES
       TIMEOUT 900 ENVIRONMENT "OMP_WAIT_POLICY=passive;LEVIN_PLUGIN_PATH=")
   endforeach()
 endfunction()

@@ -11,7 +11,8 @@ file(CONFIGURE OUTPUT templates.inc CONTENT "@templates@" @ONLY)
 add_executable(levin_tool
   check.cpp inspect.cpp main.cpp new.cpp plot.cpp plugin_call.cpp plugins.cpp run.cpp)
 target_include_directories(levin_tool PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(levin_tool PRIVATE levin::levin CLI11::CLI11 fmt::fmt)
+target_link_libraries(levin_tool PRIVATE
+  levin::levin CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 set_target_properties(levin_tool PROPERTIES
   OUTPUT_NAME levin
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin

@@ -7,11 +7,11 @@
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
-#include <levin/core/random.h>
 #include <levin/core/tensors.h>
 #include <levin/loader/plugin_file.h>
+#include <levin/loader/plugin_instance.h>
 #include <levin/plugin/context_data.h>
-#include <levin/plugin/instance.h>
+#include <levin/support/random.h>
 
 #include "commands.h"
 #include "plugin_call.h"
@@ -55,10 +55,11 @@ bool is_same(const at::Tensor& a, const at::Tensor& b) {
 /// A new instance of the plugin, with a context of its own.
 class Subject {
  public:
-  Subject(const detail::Recipe& recipe, const PluginArguments& arguments)
+  Subject(const detail::PluginFactory& factory,
+          const PluginArguments& arguments)
       : options(options_of(arguments)),
         context(make_context(arguments)),
-        plugin(detail::construct(recipe, options, context)) {}
+        plugin(detail::construct(factory, options, context)) {}
 
   /// The plugin's value. Unless told to train, a Loss stays as it is.
   at::Tensor value(const PluginInput& input, bool trains = false) const {
@@ -96,25 +97,25 @@ class Subject {
 /// Each check throws if it fails.
 class Checks {
  public:
-  Checks(detail::Recipe recipe, const PluginArguments& arguments)
-      : recipe_(std::move(recipe)),
+  Checks(detail::PluginFactory factory, const PluginArguments& arguments)
+      : factory_(std::move(factory)),
         arguments_(arguments),
         input_(arguments.input.empty() ? random_input()
                                        : PluginInput::load(arguments.input)) {}
 
   bool run() const {
-    std::cout << fmt::format("{} \"{}\"\n", detail::name_of(recipe_.kind),
-                             recipe_.name);
+    std::cout << fmt::format("{} \"{}\"\n", detail::name_of(factory_.kind),
+                             factory_.name);
     if (!passes("it is constructed, with the defaults that its table lists",
                 &Checks::construction)) {
       return false;
     }
-    if (recipe_.kind == PluginKind::kCallback) {
+    if (factory_.kind == PluginKind::kCallback) {
       return passes("its state survives a save and a load",
                     &Checks::bare_round_trip);
     }
 
-    const bool is_metric = recipe_.kind == PluginKind::kMetric;
+    const bool is_metric = factory_.kind == PluginKind::kMetric;
     if (!(is_metric ? passes("compute() changes nothing, and reset() forgets",
                              &Checks::metric_rules)
                     : passes("its value is a finite scalar",
@@ -142,7 +143,7 @@ class Checks {
     }
   }
 
-  Subject fresh() const { return {recipe_, arguments_}; }
+  Subject fresh() const { return {factory_, arguments_}; }
 
   void construction() const {
     const Subject subject = fresh();
@@ -158,7 +159,7 @@ class Checks {
     // One option can change another's default, so only the plain case is held
     // to the table.
     for (const auto& option :
-         given.keys().empty() ? recipe_.options : OptionTable()) {
+         given.keys().empty() ? factory_.options : OptionTable()) {
       if (!option.fallback.empty() && taken.contains(option.name) &&
           text_of(taken[option.name]) !=
               text_of(Options::parse(option.fallback))) {
@@ -318,7 +319,7 @@ class Checks {
     return other;
   }
 
-  detail::Recipe recipe_;
+  detail::PluginFactory factory_;
   const PluginArguments& arguments_;
   PluginInput input_;
 };
@@ -327,8 +328,8 @@ class Checks {
 
 bool check_plugins(const PluginArguments& arguments) {
   bool all = true;
-  for (const auto& offering : detail::inspect_plugin_file(arguments.name)) {
-    all &= Checks(detail::load_recipe(offering), arguments).run();
+  for (const auto& plugin : detail::inspect_plugin_file(arguments.name)) {
+    all &= Checks(detail::load_factory(plugin), arguments).run();
   }
   if (!all && arguments.input.empty()) {
     detail::notice(

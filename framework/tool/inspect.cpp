@@ -3,9 +3,9 @@
 
 #include <fmt/format.h>
 
-#include <levin/callbacks/table.h>
 #include <levin/core/tensors.h>
-#include <levin/train/checkpoint_file.h>
+#include <levin/support/table.h>
+#include <levin/train/checkpoint/checkpoint_file.h>
 
 #include "commands.h"
 

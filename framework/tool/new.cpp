@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include <levin/core/file.h>
+#include <levin/support/file.h>
 
 #include "commands.h"
 

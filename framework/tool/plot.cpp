@@ -8,8 +8,8 @@
 
 #include <fmt/format.h>
 
-#include <levin/callbacks/metrics_csv.h>
-#include <levin/core/file.h>
+#include <levin/io/metrics_csv.h>
+#include <levin/support/file.h>
 
 #include "commands.h"
 
@@ -188,7 +188,7 @@ void plot(const std::filesystem::path& run_folder,
   const auto count = static_cast<int>(panels.size());
   std::string svg = fmt::format(
       "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{}\" height=\"{}\" "
-      "font-family=\"sans-serif\" font-size=\"11\">\n"
+      "font-job=\"sans-serif\" font-size=\"11\">\n"
       "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
       std::min(count, kPanelsAcross) * kPanelWidth,
       (count + kPanelsAcross - 1) / kPanelsAcross * height);

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <levin/app/assembly.h>
-#include <levin/core/text.h>
 #include <levin/loader/plugin_catalog.h>
+#include <levin/support/text.h>
 
 namespace levin::tool {
 
@@ -33,7 +33,8 @@ Registry registry_for(const PluginArguments& arguments) {
   return registry;
 }
 
-detail::Recipe find_any(const Registry& registry, const std::string& name) {
+detail::PluginFactory find_any(const Registry& registry,
+                               const std::string& name) {
   const auto catalog = registry.catalog();
   detail::Names names;
   for (const auto& [key, file] : catalog->list(name)) {

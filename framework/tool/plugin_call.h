@@ -5,7 +5,7 @@
 #include <string>
 
 #include <levin/loader/registry.h>
-#include <levin/plugin/recipe.h>
+#include <levin/plugin/factory.h>
 
 #include "commands.h"
 
@@ -24,7 +24,8 @@ struct PluginInput {
 Registry registry_for(const PluginArguments& arguments);
 
 /// The plugin of that name, of whichever kind.
-detail::Recipe find_any(const Registry& registry, const std::string& name);
+detail::PluginFactory find_any(const Registry& registry,
+                               const std::string& name);
 
 /// The value of --options.
 Options options_of(const PluginArguments& arguments);

@@ -2,11 +2,11 @@
 #include <iostream>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
-#include <levin/callbacks/table.h>
-#include <levin/core/text.h>
+#include <levin/io/json.h>
 #include <levin/loader/plugin_catalog.h>
+#include <levin/support/table.h>
 
 #include "commands.h"
 #include "plugin_call.h"
@@ -14,63 +14,73 @@
 namespace levin::tool {
 namespace {
 
-using detail::json_string;
-using detail::Names;
-using detail::Recipe;
+using detail::Json;
+using detail::PluginFactory;
 
-std::string identity_fields(PluginKind kind, const std::string& name,
-                            const std::string& file) {
-  return fmt::format(R"("name": {}, "kind": {}, "file": {})", json_string(name),
-                     json_string(detail::name_of(kind)),
-                     file.empty() ? "null" : json_string(file));
+Json identity_json(PluginKind kind, const std::string& name,
+                   const std::string& file) {
+  return {{"name", name},
+          {"kind", detail::name_of(kind)},
+          {"file", file.empty() ? Json(nullptr) : Json(file)}};
 }
 
-void show_as_json(const Recipe& recipe) {
-  Names options;
-  for (const auto& [name, type, fallback, help] : recipe.options) {
-    options.push_back(
-        fmt::format(R"({{"name": {}, "type": {}, "default": {}, "help": {}}})",
-                    json_string(name), json_string(type),
-                    fallback.empty() ? "null" : fallback, json_string(help)));
+Json default_json(const PluginFactory& factory, const OptionInfo& option) {
+  if (option.fallback.empty()) {
+    return nullptr;
   }
-  std::cout << fmt::format(
-      "{{{}, \"help\": {}, \"options\": [{}]}}\n",
-      identity_fields(recipe.kind, recipe.name, recipe.file),
-      json_string(recipe.help), fmt::join(options, ", "));
+  if (!Json::accept(option.fallback)) {
+    throw Error(fmt::format(
+        "{}: its option table gives \"{}\" the default {}, expected JSON",
+        factory.name, option.name, option.fallback));
+  }
+  return Json::parse(option.fallback);
+}
+
+void show_as_json(const PluginFactory& factory) {
+  Json json = identity_json(factory.kind, factory.name, factory.file);
+  json["help"] = factory.help;
+  json["options"] = Json::array();
+  for (const OptionInfo& option : factory.options) {
+    json["options"].push_back({{"name", option.name},
+                               {"type", option.type},
+                               {"default", default_json(factory, option)},
+                               {"help", option.help}});
+  }
+  std::cout << detail::one_line_json(json) << '\n';
 }
 
 }  // namespace
 
 void list_plugins(const PluginArguments& arguments) {
   detail::TableRows rows = {{"Name", "Kind", "File"}};
-  Names objects;
+  Json list = Json::array();
   for (const auto& [key, file] : registry_for(arguments).catalog()->list()) {
     rows.push_back({key.second, std::string(detail::name_of(key.first)),
                     file.empty() ? "(built in)" : file});
-    objects.push_back("{" + identity_fields(key.first, key.second, file) + "}");
+    list.push_back(identity_json(key.first, key.second, file));
   }
-  std::cout << (arguments.as_json
-                    ? fmt::format("[\n  {}\n]\n", fmt::join(objects, ",\n  "))
-                    : detail::format_table(rows, 3));
+  std::cout << (arguments.as_json ? detail::indented_json(list) + "\n"
+                                  : detail::format_table(rows, 3));
 }
 
 void show_plugin(const PluginArguments& arguments) {
-  const Recipe recipe = find_any(registry_for(arguments), arguments.name);
+  const PluginFactory factory =
+      find_any(registry_for(arguments), arguments.name);
   if (arguments.as_json) {
-    show_as_json(recipe);
+    show_as_json(factory);
     return;
   }
 
-  std::cout << fmt::format("{}: a {} from {}\n", recipe.name,
-                           detail::name_of(recipe.kind),
-                           recipe.file.empty() ? "Levin itself" : recipe.file);
-  if (!recipe.help.empty()) {
-    std::cout << recipe.help << '\n';
+  std::cout << fmt::format(
+      "{}: a {} from {}\n", factory.name, detail::name_of(factory.kind),
+      factory.file.empty() ? "Levin itself" : factory.file);
+  if (!factory.help.empty()) {
+    std::cout << factory.help << '\n';
   }
-  if (recipe.options.empty()) {
+  if (factory.options.empty()) {
     std::cout << "\nIt has no table of options.\n";
   }
-  for (const auto& [name, type, fallback, help] : recipe.options) {
+  for (const auto& [name, type, fallback, help] : factory.options) {
     std::cout << fmt::format("\n  {} ({}{}{})\n      {}\n", name, type,
                              fallback.empty() ? "" : ", default ", fallback,
                              help);

@@ -3,11 +3,11 @@
 
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
-#include <levin/plugin/instance.h>
+#include <levin/io/json.h>
+#include <levin/loader/plugin_instance.h>
 
 #include "commands.h"
 #include "plugin_call.h"
@@ -15,30 +15,31 @@
 namespace levin::tool {
 namespace {
 
-std::string tensor_json(const at::Tensor& tensor) {
+detail::Json tensor_json(const at::Tensor& tensor) {
   if (tensor.dim() == 0) {
     return detail::json_number(detail::value_of(tensor));
   }
-  detail::Names rows;
+  auto rows = detail::Json::array();
   for (const auto& row : tensor.unbind()) {
     rows.push_back(tensor_json(row));
   }
-  return fmt::format("[{}]", fmt::join(rows, ", "));
+  return rows;
 }
 
 }  // namespace
 
 void run_plugin(const PluginArguments& arguments) {
   const Registry registry = registry_for(arguments);
-  const detail::Recipe recipe = find_any(registry, arguments.name);
-  if (recipe.kind == PluginKind::kCallback) {
+  const detail::PluginFactory factory = find_any(registry, arguments.name);
+  if (factory.kind == PluginKind::kCallback) {
     throw Error(fmt::format(
-        "\"{}\" is a callback, which has no value to compute", recipe.name));
+        "\"{}\" is a callback, which has no value to compute", factory.name));
   }
 
   const Context context =
       registry.context({.tensor_options = at::TensorOptions(at::kDouble)});
-  const auto plugin = detail::construct(recipe, options_of(arguments), context);
+  const auto plugin =
+      detail::construct(factory, options_of(arguments), context);
   const auto input = PluginInput::load(arguments.input);
   input.step.output.requires_grad_();
 
@@ -53,20 +54,19 @@ void run_plugin(const PluginArguments& arguments) {
       term = compute_term(*plugin, input, context);
     }
   } catch (const std::exception& error) {
-    throw Error(fmt::format("{} \"{}\" ({}): {}", detail::name_of(recipe.kind),
-                            recipe.name, recipe.file, message_of(error)));
+    throw Error(fmt::format("{} \"{}\" ({}): {}", detail::name_of(factory.kind),
+                            factory.name, factory.file, message_of(error)));
   }
 
-  detail::Names metrics;
+  auto metrics = detail::Json::object();
   for (const auto& metric : term.metrics) {
-    metrics.push_back(detail::json_string(metric.name) + ": " +
-                      tensor_json(metric.value));
+    metrics[metric.name] = tensor_json(metric.value);
   }
-  std::cout << fmt::format(
-      "{{\"value\": {}, \"gradient\": {}, \"metrics\": {{{}}}}}\n",
-      tensor_json(term.value),
-      tensor_json(context.gradient(term.value, input.step.output)),
-      fmt::join(metrics, ", "));
+  const at::Tensor gradient = context.gradient(term.value, input.step.output);
+  std::cout << detail::one_line_json({{"value", tensor_json(term.value)},
+                                      {"gradient", tensor_json(gradient)},
+                                      {"metrics", metrics}})
+            << '\n';
 }
 
 }  // namespace levin::tool

@@ -3,7 +3,7 @@
 #include <random>
 #include <thread>
 
-#include <levin/train/checkpoint_file.h>
+#include <levin/train/checkpoint/checkpoint_file.h>
 
 #include "noisy_run.h"
 

@@ -5,25 +5,52 @@
 
 using namespace testing;
 
-TEST_CASE("the framework's includes point one way") {
-  const std::map<std::string, int> layers = {
-      {"core", 0},        {"data", 1},      {"optim", 1},  {"runtime", 1},
-      {"distributed", 2}, {"plugin", 3},    {"loader", 4}, {"graph", 4},
-      {"train", 5},       {"callbacks", 6}, {"parity", 6}, {"app", 7}};
-  const std::regex include("#include <levin/(\\w+)/");
+namespace {
 
+/// A file may include its own folder's headers, and those of lower layers.
+const std::map<std::string, int> kLayers = {
+    {"core", 0},   {"support", 1}, {"data", 2},        {"runtime", 2},
+    {"io", 3},     {"graph", 3},   {"distributed", 4}, {"optim", 5},
+    {"plugin", 6}, {"loader", 7},  {"objective", 8},   {"config", 9},
+    {"train", 10}, {"parity", 11}, {"callbacks", 11},  {"app", 12}};
+
+fs::path framework_dir() {
+  return source_dir() / "framework/levin";
+}
+
+/// Each of the framework's files, with the headers of Levin's that it includes.
+std::map<fs::path, std::vector<fs::path>> includes_by_file() {
+  const std::regex include("#include <levin/([^>]+)>");
+  std::map<fs::path, std::vector<fs::path>> includes;
+  for (const auto& entry : fs::recursive_directory_iterator(framework_dir())) {
+    const auto file = entry.path().lexically_relative(framework_dir());
+    if (entry.is_regular_file() && file.has_parent_path()) {
+      const std::string text = read(entry.path());
+      const std::vector<std::string> headers(
+          std::sregex_token_iterator(text.begin(), text.end(), include, 1), {});
+      includes[file].assign(headers.begin(), headers.end());
+    }
+  }
+  return includes;
+}
+
+}  // namespace
+
+TEST_CASE("the framework's includes point one way") {
   int seen = 0;
-  for (const auto& [folder, layer] : layers) {
-    for (const auto& file : fs::recursive_directory_iterator(
-             source_dir() / "framework/levin" / folder)) {
-      const std::string text = file.is_regular_file() ? read(file.path()) : "";
-      for (std::sregex_iterator match(text.begin(), text.end(), include), end;
-           match != end; ++match) {
-        const std::string used = (*match)[1];
-        CAPTURE(file.path(), used);
-        CHECK((used == folder || layers.at(used) < layer));
-        ++seen;
-      }
+  for (const auto& [file, headers] : includes_by_file()) {
+    const std::string folder = *file.begin();
+    for (const auto& header : headers) {
+      CAPTURE(file, header);
+      REQUIRE(header.has_parent_path());  // not levin.h, or one beside it
+      const std::string used = *header.begin();
+
+      // Only core's sources, never its headers, use support.
+      const bool is_core_source =
+          folder == "core" && file.extension() == ".cpp";
+      CHECK((used == folder || kLayers.at(used) < kLayers.at(folder) ||
+             (is_core_source && used == "support")));
+      ++seen;
     }
   }
   CHECK(seen > 100);

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <levin/core/safetensors.h>
+#include <levin/io/safetensors.h>
 
 #include "support/testing.h"
 

@@ -3,7 +3,8 @@
 #include <fstream>
 #include <set>
 
-#include <levin/core/scope_exit.h>
+#include <c10/util/ScopeExit.h>
+
 #include <levin/distributed/launchers.h>
 
 #include "job.h"
@@ -52,14 +53,14 @@ bool has_ended(pid_t process) {
 }
 
 /// The seat that these variables stand for. It connects to nothing.
-std::optional<levin::detail::Seat> seat_given(Words variables) {
+std::optional<levin::detail::RankInfo> rank_given(Words variables) {
   std::vector<char*> entries(variables.size() + 1, nullptr);
   for (size_t i = 0; i < variables.size(); ++i) {
     entries[i] = variables[i].data();
   }
-  const levin::detail::ScopeExit restore(
+  const auto restore = c10::make_scope_exit(
       [before = std::exchange(environ, entries.data())] { environ = before; });
-  return levin::detail::seat_from_launcher();
+  return levin::detail::rank_from_launcher();
 }
 
 void check_group_of_three(const Job& job, const std::string& name, int rank) {
@@ -161,7 +162,7 @@ TEST_CASE("a launcher's variables give a rank its seat") {
       "SLURM_PROCID=5",  "SLURM_NTASKS=8",
       "SLURM_LOCALID=1", "SLURM_STEP_ID=0",
       "SLURM_JOB_ID=77", "SLURM_STEP_NODELIST=gpu[03-05,9],cpu1"};
-  const auto task = seat_given(srun).value();
+  const auto task = rank_given(srun).value();
   CHECK(task.rank == 5);
   CHECK(task.size == 8);
   CHECK(task.local_rank == 1);
@@ -169,35 +170,35 @@ TEST_CASE("a launcher's variables give a rank its seat") {
 
   Words other_job = srun;
   other_job[4] = "SLURM_JOB_ID=78";
-  CHECK(seat_given(other_job).value().port != task.port);
+  CHECK(rank_given(other_job).value().port != task.port);
 
   Words torchrun_in_srun = srun;
   torchrun_in_srun.insert(
       torchrun_in_srun.end(),
       {"RANK=11", "WORLD_SIZE=16", "MASTER_ADDR=head", "MASTER_PORT=1234"});
-  const auto inner = seat_given(torchrun_in_srun).value();
+  const auto inner = rank_given(torchrun_in_srun).value();
   CHECK(inner.rank == 11);
   CHECK(inner.host == "head");
   CHECK(inner.port == 1234);
 
-  CHECK(seat_given({"OMPI_COMM_WORLD_RANK=1", "OMPI_COMM_WORLD_SIZE=2",
+  CHECK(rank_given({"OMPI_COMM_WORLD_RANK=1", "OMPI_COMM_WORLD_SIZE=2",
                     "OMPI_COMM_WORLD_LOCAL_SIZE=2"})
             .value()
             .host == "127.0.0.1");
 
   // A batch script has the variables of task 0, but is alone.
   CHECK_FALSE(
-      seat_given({"SLURM_PROCID=0", "SLURM_NTASKS=8", "ENVIRONMENT=BATCH"}));
-  CHECK_FALSE(seat_given({}));
+      rank_given({"SLURM_PROCID=0", "SLURM_NTASKS=8", "ENVIRONMENT=BATCH"}));
+  CHECK_FALSE(rank_given({}));
 }
 
 TEST_CASE("wrong launch settings are errors") {
-  CHECK_THROWS_WITH(seat_given({"RANK=2", "WORLD_SIZE=2"}),
+  CHECK_THROWS_WITH(rank_given({"RANK=2", "WORLD_SIZE=2"}),
                     ContainsSubstring("RANK is \"2\", expected a whole number "
                                       "from 0 to 1"));
-  CHECK_THROWS_WITH(seat_given({"RANK=1", "WORLD_SIZE=2"}),
+  CHECK_THROWS_WITH(rank_given({"RANK=1", "WORLD_SIZE=2"}),
                     ContainsSubstring("MASTER_ADDR is not set"));
-  CHECK_THROWS_WITH(seat_given({"WORLD_SIZE=2"}),
+  CHECK_THROWS_WITH(rank_given({"WORLD_SIZE=2"}),
                     ContainsSubstring("WORLD_SIZE is set, but RANK is not"));
   CHECK_THROWS_WITH(levin::Trainer(quiet(R"({"trainer": {"devices": 0}})")),
                     ContainsSubstring("trainer.devices"));

@@ -1,7 +1,7 @@
 #include <array>
 #include <csignal>
 
-#include <levin/train/checkpoint_file.h>
+#include <levin/train/checkpoint/checkpoint_file.h>
 
 #include "job.h"
 

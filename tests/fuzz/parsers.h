@@ -13,9 +13,9 @@
 #include <levin/data/csv.h>
 #include <levin/data/readers.h>
 #include <levin/graph/tu.h>
+#include <levin/io/torch_save.h>
 #include <levin/loader/plugin_file.h>
-#include <levin/train/checkpoint_file.h>
-#include <levin/train/torch_save.h>
+#include <levin/train/checkpoint/checkpoint_file.h>
 
 namespace fuzzing {
 

@@ -1,6 +1,6 @@
 // The layers against the real PyTorch Geometric, from the same weights.
-#include <levin/core/nn.h>
 #include <levin/runtime/tuning.h>
+#include <levin/support/modules.h>
 
 #include "graphs.h"
 #include "layers.h"

@@ -1,4 +1,4 @@
-#include "support.h"
+#include "support/plugins.h"
 
 namespace testing {
 namespace {

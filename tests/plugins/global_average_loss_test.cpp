@@ -1,6 +1,6 @@
 // In one process. Several ranks are tried with the rest of distributed
 // training.
-#include "support.h"
+#include "support/plugins.h"
 
 namespace testing {
 namespace {

@@ -1,5 +1,5 @@
 // Every row of known_values.json.
-#include "support.h"
+#include "support/plugins.h"
 
 namespace testing {
 namespace {

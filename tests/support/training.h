@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include <levin/callbacks/metrics_csv.h>
+#include <levin/io/metrics_csv.h>
 
 #include "support/testing.h"
 

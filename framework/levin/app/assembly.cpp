@@ -5,12 +5,12 @@
 
 #include <levin/app/assembly.h>
 #include <levin/callbacks/builtin.h>
-#include <levin/core/collectives.h>
-#include <levin/core/random.h>
+#include <levin/distributed/collectives.h>
+#include <levin/distributed/fingerprint.h>
 #include <levin/distributed/launch.h>
-#include <levin/distributed/likeness.h>
 #include <levin/loader/plugin_catalog.h>
 #include <levin/plugin/context_data.h>
+#include <levin/support/random.h>
 
 namespace levin::detail {
 namespace {
@@ -42,7 +42,7 @@ void check_plugin_names(const Options& config, const Registry& registry) {
         std::pair("metrics", PluginKind::kMetric),
         std::pair("callbacks", PluginKind::kCallback)}) {
     for (const auto& spec : config[list].items()) {
-      find_recipe(*registry.catalog(), kind, spec);
+      find_factory(*registry.catalog(), kind, spec);
       if (kind != PluginKind::kCallback) {
         logged.push_back(spec);
       }
@@ -118,12 +118,12 @@ void enter(Environment& environment, std::optional<Group> own_group) {
   // NCCL chooses its algorithms by this setting when it is connected.
   const ProcessSettingsGuard determinism(
       {.deterministic = environment.settings.process.deterministic});
-  const Membership membership = Launch(trainer).join(std::move(own_group));
-  environment.group = membership.group;
+  const JoinedGroup joined = Launch(trainer).join(std::move(own_group));
+  environment.group = joined.group;
   if (auto& threads = environment.settings.process.threads; !threads) {
-    threads = membership.threads;
+    threads = joined.threads;
   }
-  environment.placement = Placement::from(trainer, membership.local_rank);
+  environment.placement = Placement::from(trainer, joined.local_rank);
   if (environment.group.rank() == 0) {
     warn_of_missing_plugin_paths(environment.config);
   }
@@ -149,7 +149,7 @@ void add_callbacks(RunState& run,
                    const std::vector<std::shared_ptr<Callback>>& own) {
   const Settings& settings = run.settings;
   for (const auto& spec : run.config()["callbacks"].items()) {
-    run.callbacks.add(Instance(PluginKind::kCallback, spec, run.context));
+    run.callbacks.add(PluginInstance(PluginKind::kCallback, spec, run.context));
     spec.reject_unknown_keys();
   }
   for (const auto& callback : own) {
@@ -174,7 +174,7 @@ void add_callbacks(RunState& run,
 
 void compare_ranks(const RunState& run) {
   constexpr std::array kCalls = {"fit", "validate", "test", "predict"};
-  check_ranks_alike(run.group(), kCalls.at(static_cast<size_t>(run.stage())),
+  check_ranks_match(run.group(), kCalls.at(static_cast<size_t>(run.stage())),
                     run.config(), run.weights());
 }
 

@@ -7,10 +7,10 @@
 #include <levin/app/assembly.h>
 #include <levin/app/cli.h>
 #include <levin/app/trainer.h>
-#include <levin/callbacks/table.h>
-#include <levin/core/file.h>
-#include <levin/core/safetensors.h>
-#include <levin/core/text.h>
+#include <levin/io/safetensors.h>
+#include <levin/support/file.h>
+#include <levin/support/table.h>
+#include <levin/support/text.h>
 
 namespace levin::detail {
 namespace {

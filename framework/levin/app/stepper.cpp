@@ -2,9 +2,9 @@
 
 #include <levin/app/assembly.h>
 #include <levin/app/stepper.h>
-#include <levin/train/checkpointer.h>
-#include <levin/train/fit.h>
-#include <levin/train/resume_point.h>
+#include <levin/train/checkpoint/checkpointer.h>
+#include <levin/train/checkpoint/resume_point.h>
+#include <levin/train/loop/fit_loop.h>
 
 namespace levin {
 namespace {

@@ -1,15 +1,15 @@
 #include <c10/core/DeviceGuard.h>
+#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <levin/app/assembly.h>
 #include <levin/app/trainer.h>
-#include <levin/core/nn.h>
-#include <levin/core/scope_exit.h>
 #include <levin/runtime/signals.h>
-#include <levin/train/checkpointer.h>
-#include <levin/train/fit.h>
-#include <levin/train/resume_point.h>
+#include <levin/support/modules.h>
+#include <levin/train/checkpoint/checkpointer.h>
+#include <levin/train/checkpoint/resume_point.h>
+#include <levin/train/loop/fit_loop.h>
 #include <levin/train/weights.h>
 
 namespace levin {
@@ -71,8 +71,8 @@ struct Trainer::Data {
     RunState run(environment, model, stage,
                  stage == Stage::kFit ? std::nullopt : folder);
     const RunState::Attachment attachment(run);
-    const detail::ScopeExit remember_folder(
-        [&] { folder = run.folder.path(); });
+    const auto remember_folder =
+        c10::make_scope_exit([&] { folder = run.folder.path(); });
 
     detail::reporting_failure(run, [&] {
       detail::compare_ranks(run);

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
-#include <levin/callbacks/metrics_csv.h>
-#include <levin/core/file.h>
+#include <levin/io/metrics_csv.h>
+#include <levin/support/file.h>
 
 namespace levin::detail {
 namespace {

@@ -1,8 +1,8 @@
 #include <c10/core/GradMode.h>
 
 #include <levin/callbacks/builtin.h>
-#include <levin/core/nn.h>
 #include <levin/core/tensors.h>
+#include <levin/support/modules.h>
 
 namespace levin::detail {
 namespace {

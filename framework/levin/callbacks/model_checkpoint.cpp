@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
-#include <levin/core/text.h>
-#include <levin/train/checkpoint_file.h>
+#include <levin/support/text.h>
+#include <levin/train/checkpoint/checkpoint_file.h>
 #include <levin/train/run_state.h>
 
 namespace levin::detail {

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
-#include <levin/callbacks/table.h>
-#include <levin/core/nn.h>
 #include <levin/core/tensors.h>
+#include <levin/support/modules.h>
+#include <levin/support/table.h>
 
 namespace levin::detail {
 namespace {

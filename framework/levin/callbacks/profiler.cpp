@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
-#include <levin/callbacks/table.h>
-#include <levin/core/file.h>
+#include <levin/support/file.h>
+#include <levin/support/table.h>
 
 namespace levin::detail {
 namespace {

@@ -9,8 +9,8 @@
 
 #include <levin/callbacks/builtin.h>
 #include <levin/callbacks/status_line.h>
-#include <levin/callbacks/table.h>
-#include <levin/core/variables.h>
+#include <levin/support/env.h>
+#include <levin/support/table.h>
 
 namespace levin::detail {
 namespace {
@@ -181,8 +181,9 @@ class ProgressBar final : public Callback {
     }
   }
 
-  bool is_live_ = ::isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb";
-  bool has_colour_ = !variable("NO_COLOR");
+  bool is_live_ =
+      ::isatty(STDERR_FILENO) != 0 && env_variable("TERM") != "dumb";
+  bool has_colour_ = !env_variable("NO_COLOR");
   Loop training_;
   Loop evaluation_;
   Sparkline curve_;

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
-#include <levin/callbacks/tf_event.h>
-#include <levin/core/file.h>
+#include <levin/io/tf_event.h>
+#include <levin/support/file.h>
 
 namespace levin::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <levin/core/batch.h>
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
+#include <levin/support/text.h>
 
 namespace levin {
 

@@ -17,9 +17,15 @@
 
 namespace levin {
 
+class Options;
+
 namespace detail {
 struct OptionNode;
-}
+struct OptionValue;
+
+/// A copy in which the defaults taken so far stand as if they had been written.
+Options resolved_copy(const Options& options);
+}  // namespace detail
 
 /// The numbers that an option may take.
 struct Range {
@@ -40,9 +46,10 @@ struct Range {
 /// A value in a JSON config that knows its file and its place there, so that
 /// every mistake is reported as `file: place: what is wrong`.
 ///
-/// It also remembers which keys were asked for and which defaults were taken.
-/// That is how unknown keys are found and the resolved config is written.
-/// Copies share that memory, so read them on one thread at a time.
+/// Reading never changes the values. Beside them, it keeps a record of the keys
+/// that were asked for and the defaults that were taken, which
+/// reject_unknown_keys() and to_json() use. Copies share that record, so read
+/// them on one thread at a time.
 class LEVIN_API Options {
  public:
   enum class Type : uint8_t {
@@ -124,7 +131,12 @@ class LEVIN_API Options {
   std::string to_json() const;
 
  private:
+  friend Options detail::resolved_copy(const Options& options);
+
   explicit Options(std::shared_ptr<detail::OptionNode> node);
+
+  /// Other values at the same place, with an empty record.
+  Options with_tree(std::shared_ptr<const detail::OptionValue> tree) const;
 
   bool as_bool() const;
   int64_t as_integer(const Range& range) const;

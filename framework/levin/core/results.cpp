@@ -3,7 +3,7 @@
 
 #include <levin/core/error.h>
 #include <levin/core/results.h>
-#include <levin/core/text.h>
+#include <levin/support/text.h>
 
 namespace levin {
 

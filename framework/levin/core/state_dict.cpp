@@ -7,7 +7,7 @@
 #include <levin/core/error.h>
 #include <levin/core/state_dict.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
+#include <levin/support/text.h>
 
 namespace levin {
 

@@ -6,7 +6,7 @@
 #include <fmt/ranges.h>
 
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
+#include <levin/support/text.h>
 
 namespace levin::detail {
 

@@ -4,11 +4,11 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
-#include <levin/core/random.h>
 #include <levin/core/tensors.h>
 #include <levin/data/dataset_loader.h>
 #include <levin/data/prefetcher.h>
 #include <levin/data/sampler.h>
+#include <levin/support/random.h>
 
 namespace levin {
 namespace {

@@ -7,9 +7,9 @@
 #include <fmt/ranges.h>
 
 #include <levin/core/error.h>
-#include <levin/core/random.h>
 #include <levin/data/random_split.h>
 #include <levin/data/samples.h>
+#include <levin/support/random.h>
 
 namespace levin {
 

@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
-#include <levin/core/random.h>
 #include <levin/data/sampler.h>
+#include <levin/support/random.h>
 
 namespace levin::detail {
 

@@ -1,6 +1,6 @@
-#include <levin/core/random.h>
 #include <levin/data/sampler.h>
 #include <levin/data/stream_loader.h>
+#include <levin/support/random.h>
 
 namespace levin {
 

@@ -3,13 +3,13 @@
 #include <memory>
 #include <thread>
 
+#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <levin/core/error.h>
-#include <levin/core/scope_exit.h>
 #include <levin/distributed/addresses.h>
 
 namespace levin::detail {
@@ -17,12 +17,12 @@ namespace {
 
 using Resolved = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
-/// Gloo needs all ranks in one address family, so IPv4 wins where it exists.
+/// Gloo needs all ranks in one address job, so IPv4 wins where it exists.
 Resolved resolve(const std::string& host, uint16_t port) {
   int error = 0;
-  for (const int family : {AF_INET, AF_INET6}) {
+  for (const int job : {AF_INET, AF_INET6}) {
     addrinfo hints{};
-    hints.ai_family = family;
+    hints.ai_family = job;
     hints.ai_socktype = SOCK_STREAM;
     addrinfo* found = nullptr;
     error = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints,
@@ -41,7 +41,7 @@ std::string own_address_towards(const std::string& host) {
   // Connecting a datagram socket picks a route, and sends nothing.
   const Resolved target = resolve(host, 1);
   const int probe = ::socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  const ScopeExit close_probe([&] { ::close(probe); });
+  const auto close_probe = c10::make_scope_exit([&] { ::close(probe); });
 
   sockaddr_storage storage{};
   auto* own = reinterpret_cast<sockaddr*>(&storage);
@@ -84,7 +84,7 @@ void wait_for_port(const std::string& host, uint16_t port,
   while (true) {
     const int probe =
         ::socket(target->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    const ScopeExit close_probe([&] { ::close(probe); });
+    const auto close_probe = c10::make_scope_exit([&] { ::close(probe); });
     const timeval one_try{.tv_sec = 2, .tv_usec = 0};
     ::setsockopt(probe, SOL_SOCKET, SO_SNDTIMEO, &one_try, sizeof one_try);
     if (::connect(probe, target->ai_addr, target->ai_addrlen) == 0) {

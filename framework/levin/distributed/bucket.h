@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include <levin/core/collectives.h>
 #include <levin/core/tensor.h>
+#include <levin/distributed/collectives.h>
 
 namespace levin::detail {
 

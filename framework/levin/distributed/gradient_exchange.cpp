@@ -4,8 +4,8 @@
 
 #include <ATen/ops/zeros.h>
 
-#include <levin/core/autograd.h>
 #include <levin/distributed/gradient_exchange.h>
+#include <levin/support/autograd.h>
 
 namespace levin::detail {
 namespace {

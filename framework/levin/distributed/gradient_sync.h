@@ -46,7 +46,4 @@ class GradientSync {
   std::unique_ptr<GradientExchange> exchange_;  // null in a group of one
 };
 
-/// Gives every rank the values that rank 0 holds.
-LEVIN_API void broadcast_all(const Group& group, const NamedTensors& tensors);
-
 }  // namespace levin::detail

@@ -8,11 +8,11 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <levin/core/variables.h>
-#include <levin/distributed/children.h>
+#include <levin/distributed/child_processes.h>
 #include <levin/distributed/gradient_sync.h>
 #include <levin/distributed/launch.h>
 #include <levin/distributed/launchers.h>
+#include <levin/support/env.h>
 
 namespace levin::detail {
 namespace {
@@ -21,12 +21,12 @@ using std::chrono::milliseconds;
 
 /// The children run the whole program, so they serve all of its Trainers, and
 /// this waits for them when the program ends.
-struct Family {
-  explicit Family(int world_size) : children(world_size) {}
-  Family(const Family&) = delete;
-  Family& operator=(const Family&) = delete;
+struct LocalJob {
+  explicit LocalJob(int world_size) : children(world_size) {}
+  LocalJob(const LocalJob&) = delete;
+  LocalJob& operator=(const LocalJob&) = delete;
 
-  ~Family() {
+  ~LocalJob() {
     // After a failure they only get the time to print their messages.
     const milliseconds patience = has_failed ? milliseconds(3000) : timeout;
     if (const auto open = connections.lock()) {
@@ -35,7 +35,7 @@ struct Family {
     children.wait(patience);
   }
 
-  Children children;
+  ChildProcesses children;
   std::weak_ptr<Collectives> connections;
   milliseconds timeout{};
   static inline std::atomic<bool> has_failed = false;
@@ -52,7 +52,7 @@ std::string own_cores() {
       std::string_view(reinterpret_cast<const char*>(&cores), sizeof cores));
 }
 
-Membership find_neighbours(const Group& group, std::optional<int> local_rank) {
+JoinedGroup find_neighbours(const Group& group, std::optional<int> local_rank) {
   if (group.size() == 1) {
     return {.group = group};
   }
@@ -62,17 +62,17 @@ Membership find_neighbours(const Group& group, std::optional<int> local_rank) {
     return other.starts_with(own.substr(0, own.find('/') + 1));
   };
 
-  Membership membership{
+  JoinedGroup joined{
       .group = group,
       .local_rank = local_rank.value_or(std::count_if(
           all.begin(), all.begin() + group.rank(), is_on_this_machine))};
 
   // A launcher that binds each rank to cores has shared them out already.
   const int sharers = std::ranges::count(all, own);
-  if (sharers > 1 && !variable("OMP_NUM_THREADS")) {
-    membership.threads = std::max(at::get_num_threads() / sharers, 1);
+  if (sharers > 1 && !env_variable("OMP_NUM_THREADS")) {
+    joined.threads = std::max(at::get_num_threads() / sharers, 1);
   }
-  return membership;
+  return joined;
 }
 
 milliseconds read_timeout(const Options& trainer) {
@@ -90,48 +90,49 @@ Launch::Launch(const Options& trainer)
   read_bucket_bytes(trainer);
 }
 
-Membership Launch::join(std::optional<Group> own_group) const {
+JoinedGroup Launch::join(std::optional<Group> own_group) const {
   if (own_group) {
     return find_neighbours(*own_group, std::nullopt);
   }
-  if (const auto seat = seat_from_launcher()) {
-    if (seat->size % device_count_ != 0) {
+  if (const auto info = rank_from_launcher()) {
+    if (info->size % device_count_ != 0) {
       devices_.fail(fmt::format(
           "is {}, but a launcher has started {} processes. Leave it out, or "
           "set it to the number on each machine",
-          device_count_, seat->size));
+          device_count_, info->size));
     }
-    return find_neighbours(Group(connect({.seat = *seat, .timeout = timeout_})),
-                           seat->local_rank);
+    return find_neighbours(
+        Group(connect({.rank_info = *info, .timeout = timeout_})),
+        info->local_rank);
   }
   return find_neighbours(device_count_ > 1 ? join_local_processes() : Group(),
                          std::nullopt);
 }
 
 Group Launch::join_local_processes() const {
-  const auto checked = [&](const Seat& seat) {
-    if (seat.size != device_count_) {
+  const auto checked = [&](const RankInfo& info) {
+    if (info.size != device_count_) {
       devices_.fail(
           fmt::format("is {}, but this program already runs as {} processes",
-                      device_count_, seat.size));
+                      device_count_, info.size));
     }
-    return seat;
+    return info;
   };
-  if (const auto seat = seat_from_parent()) {
-    return Group(connect({.seat = checked(*seat), .timeout = timeout_}));
+  if (const auto info = rank_from_parent()) {
+    return Group(connect({.rank_info = checked(*info), .timeout = timeout_}));
   }
 
-  static Family family(device_count_);
-  const Seat seat = checked(family.children.seat());
-  family.timeout = timeout_;
-  Family::has_failed = true;  // until they have all come
+  static LocalJob job(device_count_);
+  const RankInfo info = checked(job.children.rank_info());
+  job.timeout = timeout_;
+  LocalJob::has_failed = true;  // until they have all come
   const auto connections =
-      connect({.seat = seat,
+      connect({.rank_info = info,
                .timeout = timeout_,
-               .watch = [] { family.children.check_running(); },
-               .on_failure = [] { Family::has_failed = true; }});
-  Family::has_failed = false;
-  family.connections = connections;
+               .watch = [] { job.children.check_running(); },
+               .on_failure = [] { LocalJob::has_failed = true; }});
+  LocalJob::has_failed = false;
+  job.connections = connections;
   return Group(connections);
 }
 

@@ -9,7 +9,7 @@
 namespace levin::detail {
 
 /// The processes of a run, and this one's place among those on its machine.
-struct Membership {
+struct JoinedGroup {
   Group group{};
   int local_rank = 0;
 
@@ -24,7 +24,7 @@ class Launch {
 
   /// Joins the run's processes. A group that the host program hands in wins,
   /// then a launcher's, and only then does "devices" start any.
-  Membership join(std::optional<Group> own_group) const;
+  JoinedGroup join(std::optional<Group> own_group) const;
 
  private:
   Group join_local_processes() const;

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <levin/core/error.h>
-#include <levin/core/random.h>
-#include <levin/core/variables.h>
 #include <levin/distributed/launchers.h>
+#include <levin/support/env.h>
+#include <levin/support/random.h>
 
 namespace levin::detail {
 namespace {
@@ -32,7 +32,7 @@ constexpr std::array<LauncherVariables, 4> kLaunchers = {{
 std::optional<std::string> first_variable(
     std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    if (auto value = variable(name)) {
+    if (auto value = env_variable(name)) {
       return value;
     }
   }
@@ -43,8 +43,9 @@ std::optional<std::string> first_variable(
 /// though no other task is running.
 bool is_slurm_shell() {
   constexpr std::string_view kInteractiveStep = "4294967290";
-  const auto step = variable("SLURM_STEP_ID");
-  return step ? step == kInteractiveStep : variable("ENVIRONMENT") == "BATCH";
+  const auto step = env_variable("SLURM_STEP_ID");
+  return step ? step == kInteractiveStep
+              : env_variable("ENVIRONMENT") == "BATCH";
 }
 
 /// "gpu[03-05,9],cpu1" gives "gpu03".
@@ -62,12 +63,13 @@ std::string first_host(std::string_view list) {
   return host;
 }
 
-std::string meeting_host(const Seat& seat, const LauncherVariables& launcher) {
-  if (const auto host = variable("MASTER_ADDR")) {
+std::string meeting_host(const RankInfo& info,
+                         const LauncherVariables& launcher) {
+  if (const auto host = env_variable("MASTER_ADDR")) {
     return *host;
   }
   if (first_variable({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) ==
-          std::to_string(seat.size) ||
+          std::to_string(info.size) ||
       first_variable({"SLURM_STEP_NUM_NODES", "SLURM_NNODES"}) == "1") {
     return "127.0.0.1";
   }
@@ -81,73 +83,76 @@ std::string meeting_host(const Seat& seat, const LauncherVariables& launcher) {
   if (!nodes) {
     throw Error(fmt::format(
         "MASTER_ADDR is not set, but {} is {}. Set it to the machine of rank 0",
-        launcher.size, seat.size));
+        launcher.size, info.size));
   }
   return first_host(*nodes);
 }
 
 /// What all ranks of a job can read alike, and other jobs cannot. It is empty
 /// if the launcher has no such name.
-std::string job_name(const Seat& seat) {
-  if (const auto name = variable("PMIX_NAMESPACE")) {
+std::string job_name(const RankInfo& info) {
+  if (const auto name = env_variable("PMIX_NAMESPACE")) {
     return *name;
   }
-  if (const auto local_size = variable("MPI_LOCALNRANKS")) {
-    return local_size == std::to_string(seat.size)
+  if (const auto local_size = env_variable("MPI_LOCALNRANKS")) {
+    return local_size == std::to_string(info.size)
                ? std::to_string(::getppid())
-               : variable("SLURM_JOB_ID").value_or("");
+               : env_variable("SLURM_JOB_ID").value_or("");
   }
-  const auto job = variable("SLURM_JOB_ID");
-  return job ? *job + "." + variable("SLURM_STEP_ID").value_or("") : "";
+  const auto job = env_variable("SLURM_JOB_ID");
+  return job ? *job + "." + env_variable("SLURM_STEP_ID").value_or("") : "";
 }
 
-uint16_t meeting_port(const Seat& seat) {
-  if (const auto port = integer_variable(
+uint16_t meeting_port(const RankInfo& info) {
+  if (const auto port = integer_env_variable(
           "MASTER_PORT", 1, std::numeric_limits<uint16_t>::max())) {
     return *port;
   }
   // Jobs that share a machine get ports of their own, below the range that
   // Linux hands out by itself. The last resort is PyTorch's default.
-  const std::string job = job_name(seat);
+  const std::string job = job_name(info);
   return job.empty() ? 29500 : 15000 + (derive_seed(0, job) % 14000);
 }
 
-Seat read_seat(const LauncherVariables& launcher, int size) {
-  Seat seat{.rank = integer_variable(launcher.rank, 0, size - 1).value_or(0),
-            .size = size,
-            .local_rank = integer_variable(launcher.local_rank, 0, size - 1)};
-  seat.host = meeting_host(seat, launcher);
-  seat.port = meeting_port(seat);
-  seat.is_port_served_by_launcher =
-      variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
+RankInfo read_rank_info(const LauncherVariables& launcher, int size) {
+  RankInfo info{
+      .rank = integer_env_variable(launcher.rank, 0, size - 1).value_or(0),
+      .size = size,
+      .local_rank = integer_env_variable(launcher.local_rank, 0, size - 1)};
+  info.host = meeting_host(info, launcher);
+  info.port = meeting_port(info);
+  info.is_port_served_by_launcher =
+      env_variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
 
   // Only the agent's store outlives a restart. Each machine counts its own
   // restarts, so with a fresh store the count could only keep ranks apart.
-  if (seat.is_port_served_by_launcher) {
-    seat.job = variable("TORCHELASTIC_RESTART_COUNT").value_or("");
+  if (info.is_port_served_by_launcher) {
+    info.job = env_variable("TORCHELASTIC_RESTART_COUNT").value_or("");
   }
-  return seat;
+  return info;
 }
 
 }  // namespace
 
-std::optional<Seat> seat_from_launcher() {
+std::optional<RankInfo> rank_from_launcher() {
   for (const auto& launcher : kLaunchers) {
-    if (!variable(launcher.rank) || !variable(launcher.size)) {
+    if (!env_variable(launcher.rank) || !env_variable(launcher.size)) {
       continue;
     }
-    const int size = integer_variable(launcher.size, 1, kMostRanks).value_or(1);
+    const int size =
+        integer_env_variable(launcher.size, 1, kMostRanks).value_or(1);
     if (size == 1 || (&launcher == &kLaunchers.back() && is_slurm_shell())) {
       return std::nullopt;
     }
-    return read_seat(launcher, size);
+    return read_rank_info(launcher, size);
   }
 
   // Training alone here would pass for success, on each machine by itself.
-  if (integer_variable("WORLD_SIZE", 1, kMostRanks) > 1) {
+  if (integer_env_variable("WORLD_SIZE", 1, kMostRanks) > 1) {
     throw Error("WORLD_SIZE is set, but RANK is not. Set both or neither");
   }
-  if (variable("MASTER_ADDR") && variable("RANK").value_or("0") != "0") {
+  if (env_variable("MASTER_ADDR") &&
+      env_variable("RANK").value_or("0") != "0") {
     throw Error("RANK is set, but WORLD_SIZE is not. Set both or neither");
   }
   return std::nullopt;

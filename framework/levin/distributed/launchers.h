@@ -8,7 +8,7 @@
 
 namespace levin::detail {
 
-/// The seat that a launcher gave this process in a job of several, if one did.
-LEVIN_API std::optional<Seat> seat_from_launcher();
+/// The info that a launcher gave this process in a job of several, if one did.
+LEVIN_API std::optional<RankInfo> rank_from_launcher();
 
 }  // namespace levin::detail

@@ -7,12 +7,12 @@
 #include <optional>
 #include <string>
 
-#include <levin/core/collectives.h>
+#include <levin/distributed/collectives.h>
 
 namespace levin::detail {
 
 /// This process's place in a job, and where the job's processes meet.
-struct Seat {
+struct RankInfo {
   int rank = 0;
   int size = 1;
   std::optional<int> local_rank{};
@@ -28,7 +28,7 @@ struct Seat {
 };
 
 struct Rendezvous {
-  Seat seat;
+  RankInfo rank_info;
 
   /// How long to wait for another rank, now and in each collective.
   std::chrono::milliseconds timeout;

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
-#include <levin/core/text.h>
 #include <levin/graph/capacity.h>
+#include <levin/support/text.h>
 
 namespace levin::detail {
 namespace {

@@ -8,9 +8,9 @@
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
 #include <levin/graph/capacity.h>
 #include <levin/graph/collate.h>
+#include <levin/support/text.h>
 
 namespace levin {
 namespace detail {

@@ -2,9 +2,9 @@
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
 #include <levin/graph/dataset.h>
 #include <levin/graph/store.h>
+#include <levin/support/text.h>
 
 namespace levin {
 namespace {

@@ -5,12 +5,12 @@
 #include <fmt/ranges.h>
 
 #include <levin/core/error.h>
-#include <levin/core/random.h>
-#include <levin/core/text.h>
 #include <levin/data/sampler.h>
 #include <levin/graph/fixed_size_loader.h>
 #include <levin/graph/packing.h>
 #include <levin/graph/trim.h>
+#include <levin/support/random.h>
+#include <levin/support/text.h>
 
 namespace levin {
 namespace {

@@ -8,8 +8,8 @@
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
 #include <levin/graph/store.h>
+#include <levin/support/text.h>
 
 namespace levin::detail {
 namespace {

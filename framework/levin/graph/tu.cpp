@@ -8,11 +8,11 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
-#include <levin/core/file.h>
-#include <levin/core/text.h>
 #include <levin/graph/store.h>
 #include <levin/graph/tu.h>
 #include <levin/graph/tu_table.h>
+#include <levin/support/file.h>
+#include <levin/support/text.h>
 
 namespace levin {
 namespace detail {

@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
-#include <levin/core/file.h>
-#include <levin/core/text.h>
 #include <levin/graph/tu_table.h>
+#include <levin/support/file.h>
+#include <levin/support/text.h>
 
 namespace levin::detail {
 namespace {
@@ -76,7 +76,7 @@ void TuTable<Number>::read_line(std::string_view line) {
     const auto number = parse_tu_number<Number>(cell);
     if (!number) {
       fail(rows_,
-           fmt::format("found {}, expected {}", json_string(abridged(cell)),
+           fmt::format("found {:?}, expected {}", abridged(cell),
                        std::integral<Number> ? "an integer"
                                              : "a number that float32 holds"));
     }

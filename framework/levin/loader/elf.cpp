@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
-#include <levin/core/file.h>
 #include <levin/loader/elf.h>
+#include <levin/support/file.h>
 
 // The linker puts this library's own ELF header here.
 extern "C" __attribute__((visibility("hidden")))

@@ -6,10 +6,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <levin/core/file.h>
-#include <levin/core/text.h>
-#include <levin/core/variables.h>
 #include <levin/loader/plugin_catalog.h>
+#include <levin/support/env.h>
+#include <levin/support/file.h>
+#include <levin/support/text.h>
 
 namespace levin::detail {
 namespace {
@@ -21,7 +21,7 @@ fs::path installed_plugins() {
 }
 
 std::vector<fs::path> paths_from_environment() {
-  std::istringstream list(variable("LEVIN_PLUGIN_PATH").value_or(""));
+  std::istringstream list(env_variable("LEVIN_PLUGIN_PATH").value_or(""));
 
   // Unlike in PATH, an empty entry does not mean the current directory.
   std::vector<fs::path> paths;
@@ -51,7 +51,7 @@ std::vector<fs::path> libraries_at(const fs::path& path) {
 
 }  // namespace
 
-PluginCatalog::PluginCatalog(std::vector<Recipe> own,
+PluginCatalog::PluginCatalog(std::vector<PluginFactory> own,
                              std::vector<fs::path> paths)
     : own_(std::move(own)), search_path_(std::move(paths)) {
   std::ranges::copy(paths_from_environment(), std::back_inserter(search_path_));
@@ -60,14 +60,14 @@ PluginCatalog::PluginCatalog(std::vector<Recipe> own,
 
 void PluginCatalog::scan_file(const fs::path& file, Scan& into) {
   try {
-    for (const Offering& offering : inspect_plugin_file(file)) {
+    for (const PluginInfo& plugin : inspect_plugin_file(file)) {
       const auto [first, is_new] =
-          into.offerings.emplace(Key(offering.kind, offering.name), offering);
+          into.plugins.emplace(Key(plugin.kind, plugin.name), plugin);
       std::error_code ignored;
       if (!is_new && !fs::equivalent(first->second.file, file, ignored)) {
         notice(
             fmt::format("the {} \"{}\" is taken from {}, which comes before {}",
-                        name_of(offering.kind), offering.name,
+                        name_of(plugin.kind), plugin.name,
                         first->second.file.string(), file.string()));
       }
     }
@@ -75,7 +75,7 @@ void PluginCatalog::scan_file(const fs::path& file, Scan& into) {
     auto names = names_in_plugin_file(file);
     names.push_back(file.stem().string());
     // A name that an earlier file serves is not held up by this one.
-    for (const auto& served : into.offerings) {
+    for (const auto& served : into.plugins) {
       std::erase(names, served.first.second);
     }
     into.refusals.push_back({.names = names, .reason = error.what()});
@@ -112,30 +112,31 @@ void PluginCatalog::check_not_refused(std::string_view name) const {
   }
 }
 
-Recipe PluginCatalog::find(PluginKind kind, std::string_view name) const {
-  for (const Recipe& recipe : own_) {
-    if (recipe.kind == kind && recipe.name == name) {
-      return recipe;
+PluginFactory PluginCatalog::find(PluginKind kind,
+                                  std::string_view name) const {
+  for (const PluginFactory& factory : own_) {
+    if (factory.kind == kind && factory.name == name) {
+      return factory;
     }
   }
 
   check_not_refused(name);
   const Scan& files = scan(name);
-  const auto found = files.offerings.find(Key(kind, name));
-  if (found == files.offerings.end()) {
+  const auto found = files.plugins.find(Key(kind, name));
+  if (found == files.plugins.end()) {
     fail_to_find(kind, name);
   }
-  return load_recipe(found->second);
+  return load_factory(found->second);
 }
 
 std::map<PluginCatalog::Key, std::string> PluginCatalog::list(
     std::string_view wanted) const {
   std::map<Key, std::string> files;
-  for (const Recipe& recipe : own_) {
-    files.emplace(Key(recipe.kind, recipe.name), "");
+  for (const PluginFactory& factory : own_) {
+    files.emplace(Key(factory.kind, factory.name), "");
   }
-  for (const auto& [key, offering] : scan(wanted).offerings) {
-    files.emplace(key, offering.file.string());
+  for (const auto& [key, plugin] : scan(wanted).plugins) {
+    files.emplace(key, plugin.file.string());
   }
   return files;
 }

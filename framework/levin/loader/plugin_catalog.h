@@ -18,10 +18,10 @@ class LEVIN_API PluginCatalog final : public Catalog {
  public:
   using Key = std::pair<PluginKind, std::string>;
 
-  PluginCatalog(std::vector<Recipe> own,
+  PluginCatalog(std::vector<PluginFactory> own,
                 std::vector<std::filesystem::path> paths);
 
-  Recipe find(PluginKind kind, std::string_view name) const override;
+  PluginFactory find(PluginKind kind, std::string_view name) const override;
 
   /// Every plugin and its file, without loading any. The program's own have no
   /// file. A bad file gets a warning, unless it might offer `wanted`.
@@ -36,7 +36,7 @@ class LEVIN_API PluginCatalog final : public Catalog {
     std::string reason;
   };
   struct Scan {
-    std::map<Key, Offering> offerings;
+    std::map<Key, PluginInfo> plugins;
     std::vector<Refusal> refusals;
   };
 
@@ -44,7 +44,7 @@ class LEVIN_API PluginCatalog final : public Catalog {
   static void scan_file(const std::filesystem::path& file, Scan& into);
   [[noreturn]] void fail_to_find(PluginKind kind, std::string_view name) const;
 
-  std::vector<Recipe> own_;
+  std::vector<PluginFactory> own_;
   std::vector<std::filesystem::path> search_path_;
 
   mutable std::mutex mutex_;

@@ -1,8 +1,6 @@
 #include <cstring>
-#include <map>
-#include <mutex>
 
-#include <boost/dll/shared_library.hpp>
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -61,38 +59,25 @@ void check_record(const Record& record, const std::filesystem::path& file) {
   }
 }
 
-boost::dll::shared_library& open_for_good(const std::filesystem::path& file) {
-  using boost::dll::shared_library;
-  static std::mutex mutex;
-  static auto* const libraries =
-      new std::map<std::filesystem::path, shared_library>;
-
-  // Resolving every symbol now turns a missing one into an error, not a crash.
-  namespace mode = boost::dll::load_mode;
-  const std::scoped_lock lock(mutex);
-  return libraries->try_emplace(file, file, mode::rtld_now | mode::rtld_local)
-      .first->second;
-}
-
 }  // namespace
 
-std::vector<Offering> inspect_plugin_file(const std::filesystem::path& file) {
-  std::vector<Offering> offerings;
+std::vector<PluginInfo> inspect_plugin_file(const std::filesystem::path& file) {
+  std::vector<PluginInfo> plugins;
   for (const Record& record : read_records(file)) {
     check_record(record, file);
-    for (const Offering& earlier : offerings) {
+    for (const PluginInfo& earlier : plugins) {
       if (static_cast<uint32_t>(earlier.kind) == record.kind &&
           earlier.name == text_of(record.name)) {
         throw Error(fmt::format("{}: two of its classes have the name() \"{}\"",
                                 file.string(), earlier.name));
       }
     }
-    offerings.push_back({.kind = static_cast<PluginKind>(record.kind),
-                         .name = text_of(record.name),
-                         .file = std::filesystem::absolute(file),
-                         .entry_symbol = text_of(record.entry_symbol)});
+    plugins.push_back({.kind = static_cast<PluginKind>(record.kind),
+                       .name = text_of(record.name),
+                       .file = std::filesystem::absolute(file),
+                       .entry_symbol = text_of(record.entry_symbol)});
   }
-  return offerings;
+  return plugins;
 }
 
 std::vector<std::string> names_in_plugin_file(
@@ -108,26 +93,25 @@ std::vector<std::string> names_in_plugin_file(
   return names;
 }
 
-Recipe load_recipe(const Offering& offering) {
-  try {
-    const auto& entry =
-        open_for_good(offering.file).get<const Entry>(offering.entry_symbol);
-    Recipe recipe = recipe_of(offering.kind, offering.name, entry);
-    recipe.file = offering.file.string();
-    return recipe;
-  } catch (const std::system_error& error) {
-    // Boost adds a code that is always "Bad file descriptor" to dlerror's text.
-    std::string_view cause = error.what();
-    if (const auto at = cause.find("message: "); at != std::string::npos) {
-      cause = cause.substr(at + std::strlen("message: "));
-      cause = cause.substr(0, cause.rfind("): "));
-    }
-    throw Error(
-        fmt::format("{}: cannot be loaded: {}", offering.file.string(), cause));
+PluginFactory load_factory(const PluginInfo& plugin) {
+  // Resolving every symbol now turns a missing one into an error, not a crash.
+  void* library = ::dlopen(plugin.file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const void* entry = library == nullptr
+                          ? nullptr
+                          : ::dlsym(library, plugin.entry_symbol.c_str());
+  if (entry == nullptr) {
+    throw Error(fmt::format("{}: cannot be loaded: {}", plugin.file.string(),
+                            ::dlerror()));
   }
+
+  PluginFactory factory =
+      factory_of(plugin.kind, plugin.name, *static_cast<const Entry*>(entry));
+  factory.file = plugin.file.string();
+  return factory;
 }
 
-Recipe recipe_of(PluginKind kind, std::string_view name, const Entry& entry) {
+PluginFactory factory_of(PluginKind kind, std::string_view name,
+                         const Entry& entry) {
   return {.kind = kind,
           .name = std::string(name),
           .file = "",

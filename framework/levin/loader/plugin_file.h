@@ -5,12 +5,12 @@
 #include <vector>
 
 #include <levin/core/api.h>
-#include <levin/plugin/recipe.h>
+#include <levin/plugin/factory.h>
 
 namespace levin::detail {
 
 /// A plugin that a file offers.
-struct Offering {
+struct PluginInfo {
   PluginKind kind;
   std::string name;
   std::filesystem::path file;
@@ -19,7 +19,7 @@ struct Offering {
 
 /// Says what a file offers, without running any of its code. A file that this
 /// program cannot load is an Error with the cause and both versions.
-LEVIN_API std::vector<Offering> inspect_plugin_file(
+LEVIN_API std::vector<PluginInfo> inspect_plugin_file(
     const std::filesystem::path& file);
 
 /// The plugin names in a file, even in one that cannot be loaded.
@@ -28,8 +28,9 @@ std::vector<std::string> names_in_plugin_file(
 
 /// Loads the file. It is never unloaded: autograd nodes, deleters and
 /// exceptions point into it, and outlive any plugin object.
-LEVIN_API Recipe load_recipe(const Offering& offering);
+LEVIN_API PluginFactory load_factory(const PluginInfo& plugin);
 
-Recipe recipe_of(PluginKind kind, std::string_view name, const Entry& entry);
+PluginFactory factory_of(PluginKind kind, std::string_view name,
+                         const Entry& entry);
 
 }  // namespace levin::detail

@@ -25,7 +25,7 @@ class FunctionRegularizer final : public Regularizer {
 }  // namespace
 
 struct Registry::Data {
-  std::vector<detail::Recipe> own;
+  std::vector<detail::PluginFactory> own;
   std::vector<std::filesystem::path> paths;
 
   // Made anew on each change, so that earlier contexts keep what they had.
@@ -35,14 +35,14 @@ struct Registry::Data {
     catalog = std::make_shared<detail::PluginCatalog>(own, paths);
   }
 
-  void add(detail::Recipe recipe) {
+  void add(detail::PluginFactory factory) {
     for (const auto& other : own) {
-      if (other.kind == recipe.kind && other.name == recipe.name) {
+      if (other.kind == factory.kind && other.name == factory.name) {
         throw Error(fmt::format("the registry has a {} \"{}\" already",
-                                detail::name_of(recipe.kind), recipe.name));
+                                detail::name_of(factory.kind), factory.name));
       }
     }
-    own.push_back(std::move(recipe));
+    own.push_back(std::move(factory));
     refresh();
   }
 };
@@ -65,7 +65,7 @@ Registry::~Registry() = default;
 
 Registry& Registry::add_entry(PluginKind kind, std::string_view name,
                               const detail::Entry& entry) {
-  data_->add(detail::recipe_of(kind, name, entry));
+  data_->add(detail::factory_of(kind, name, entry));
   return *this;
 }
 
@@ -76,13 +76,13 @@ Registry& Registry::add(std::string_view name, Penalty compute) {
         "digits and underscores; found the name \"{}\"",
         name));
   }
-  detail::Recipe recipe;
-  recipe.name = name;
-  recipe.create = [compute = std::move(compute)](const Options&,
-                                                 const Context&) {
+  detail::PluginFactory factory;
+  factory.name = name;
+  factory.create = [compute = std::move(compute)](const Options&,
+                                                  const Context&) {
     return std::make_shared<FunctionRegularizer>(compute);
   };
-  data_->add(std::move(recipe));
+  data_->add(std::move(factory));
   return *this;
 }
 

@@ -15,8 +15,8 @@
 #include <levin/core/error.h>
 #include <levin/core/pattern.h>
 #include <levin/core/tensors.h>
-#include <levin/core/threads.h>
 #include <levin/optim/algorithm.h>
+#include <levin/support/threads.h>
 
 namespace levin::detail {
 namespace {

@@ -2,8 +2,6 @@
 // Parameters without a gradient are passed over.
 #pragma once
 
-#include <vector>
-
 #include <levin/core/api.h>
 #include <levin/core/tensor.h>
 
@@ -17,12 +15,4 @@ LEVIN_API at::Tensor clip_grad_norm(const NamedTensors& parameters,
 /// Clamps each gradient's elements to [-limit, limit].
 LEVIN_API void clip_grad_value(const NamedTensors& parameters, double limit);
 
-namespace detail {
-
-/// Each gradient's values, as dense tensors that can be changed in place.
-std::vector<at::Tensor> gradient_values(const NamedTensors& parameters);
-
-void scale_gradients(const NamedTensors& parameters, double factor);
-
-}  // namespace detail
 }  // namespace levin

@@ -3,8 +3,8 @@
 #include <ATen/ops/isfinite.h>
 #include <ATen/ops/stack.h>
 
-#include <levin/optim/gradients.h>
 #include <levin/optim/loss_scaler.h>
+#include <levin/support/gradient_values.h>
 
 namespace levin::detail {
 
@@ -17,12 +17,11 @@ bool LossScaler::unscale(const NamedTensors& parameters) {
   }
   scale_gradients(parameters, 1 / scale_);
 
-  std::vector<at::Tensor> verdicts;
+  std::vector<at::Tensor> checks;
   for (const auto& gradient : gradient_values(parameters)) {
-    verdicts.push_back(at::isfinite(gradient).all());
+    checks.push_back(at::isfinite(gradient).all());
   }
-  const bool is_finite =
-      verdicts.empty() || at::stack(verdicts).all().item<bool>();
+  const bool is_finite = checks.empty() || at::stack(checks).all().item<bool>();
   has_overflowed_ = has_overflowed_ || !is_finite;
   return is_finite;
 }

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 #include <torch/nn/modules/linear.h>
 
-#include <levin/core/text.h>
 #include <levin/graph/fixed_size_loader.h>
 #include <levin/graph/graph_loader.h>
 #include <levin/parity/harness.h>
 #include <levin/parity/random_graphs.h>
+#include <levin/support/text.h>
 #include <levin/train/module.h>
 
 namespace levin {

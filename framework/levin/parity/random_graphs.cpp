@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
-#include <levin/core/random.h>
 #include <levin/parity/random_graphs.h>
+#include <levin/support/random.h>
 
 namespace levin {
 

@@ -4,16 +4,16 @@
 #include <fmt/format.h>
 #include <torch/nn/module.h>
 
-#include <levin/core/nn.h>
-#include <levin/core/random.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
+#include <levin/objective/real_rows.h>
 #include <levin/optim/optimizer.h>
 #include <levin/parity/training_stepper.h>
-#include <levin/plugin/real_rows.h>
 #include <levin/runtime/precision.h>
 #include <levin/runtime/process_settings.h>
 #include <levin/runtime/tuning.h>
+#include <levin/support/modules.h>
+#include <levin/support/random.h>
+#include <levin/support/text.h>
 
 namespace levin {
 namespace detail {
@@ -177,8 +177,8 @@ struct TrainingStepper::Data {
                   .equal_nan = options.equal_nan},
         wants_finite(options.enable_fp_exception),
         optimizer(Options()
-                      .with("name", detail::json_string(options.optimizer))
-                      .with("options.lr", detail::json_number(options.lr))),
+                      .with("name", options.optimizer)
+                      .with("options.lr", fmt::to_string(options.lr))),
         reference(make_reference, options.reference),
         candidate(make_candidate, options.candidate) {
     detail::check_tolerance(tolerance);

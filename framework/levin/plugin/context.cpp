@@ -2,15 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <levin/core/autograd.h>
-#include <levin/core/random.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
 #include <levin/distributed/gradient_sync.h>
+#include <levin/distributed/state_transfer.h>
+#include <levin/loader/plugin_instance.h>
 #include <levin/operators.h>
 #include <levin/plugin/context_data.h>
-#include <levin/plugin/instance.h>
 #include <levin/runtime/precision.h>
+#include <levin/support/autograd.h>
+#include <levin/support/random.h>
+#include <levin/support/text.h>
 
 namespace levin {
 namespace {
@@ -198,8 +199,8 @@ detail::ContextData& Context::data() const {
 std::shared_ptr<Plugin> Context::create_plugin(PluginKind kind,
                                                std::string_view name,
                                                const Options& options) const {
-  const auto recipe = data_->host->catalog->find(kind, name);
-  return detail::construct(recipe, options, detail::context_for(*this, name));
+  const auto factory = data_->host->catalog->find(kind, name);
+  return detail::construct(factory, options, detail::context_for(*this, name));
 }
 
 }  // namespace levin

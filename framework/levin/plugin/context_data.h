@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include <levin/objective/real_rows.h>
 #include <levin/optim/loss_scaler.h>
 #include <levin/plugin/context.h>
-#include <levin/plugin/real_rows.h>
-#include <levin/plugin/recipe.h>
+#include <levin/plugin/factory.h>
 
 namespace levin::detail {
 

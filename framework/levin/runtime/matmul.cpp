@@ -5,9 +5,9 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/Parallel.h>
 
-#include <levin/core/threads.h>
 #include <levin/runtime/matmul.h>
 #include <levin/runtime/onednn.h>
+#include <levin/support/threads.h>
 
 namespace levin::detail {
 namespace {

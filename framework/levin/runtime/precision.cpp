@@ -1,8 +1,8 @@
 #include <ATen/autocast_mode.h>
 #include <fmt/format.h>
 
-#include <levin/core/variables.h>
 #include <levin/runtime/precision.h>
+#include <levin/support/env.h>
 
 namespace levin::detail {
 
@@ -15,7 +15,7 @@ Placement Placement::from(const Options& trainer, int local_rank) {
       accelerator == "cpu" ? 0 : static_cast<int>(at::getNumGPUs());
 
   // srun --gpus-per-task shows each rank its own device alone.
-  if (gpus == 1 && variable("SLURM_PROCID")) {
+  if (gpus == 1 && env_variable("SLURM_PROCID")) {
     local_rank = 0;
   }
   if (gpus > local_rank) {

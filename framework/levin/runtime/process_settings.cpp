@@ -1,8 +1,8 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 
-#include <levin/core/autograd.h>
 #include <levin/runtime/process_settings.h>
+#include <levin/support/autograd.h>
 
 namespace levin::detail {
 

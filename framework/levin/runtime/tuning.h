@@ -7,8 +7,8 @@
 
 #include <levin/core/api.h>
 #include <levin/core/options.h>
-#include <levin/core/threads.h>
 #include <levin/runtime/block_cache.h>
+#include <levin/support/threads.h>
 
 namespace levin::detail {
 

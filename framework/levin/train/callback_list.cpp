@@ -17,7 +17,7 @@ std::string class_name_of(const Callback& callback) {
 
 }  // namespace
 
-void CallbackList::add(Instance instance) {
+void CallbackList::add(PluginInstance instance) {
   add(instance.label(), std::static_pointer_cast<Callback>(instance.plugin()));
   members_.back().instance = std::move(instance);
 }

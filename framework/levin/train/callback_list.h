@@ -5,15 +5,15 @@
 #include <string>
 #include <vector>
 
-#include <levin/plugin/instance.h>
-#include <levin/train/monitor.h>
+#include <levin/loader/plugin_instance.h>
+#include <levin/train/checkpoint/monitor.h>
 
 namespace levin::detail {
 
 /// A run's callbacks, in the order in which they are called.
 class CallbackList {
  public:
-  void add(Instance instance);
+  void add(PluginInstance instance);
 
   /// `label` is what its state is saved under.
   void add(std::string label, std::shared_ptr<Callback> callback);
@@ -47,7 +47,7 @@ class CallbackList {
   struct Member {
     std::string label;
     std::shared_ptr<Callback> callback;
-    std::optional<Instance> instance;
+    std::optional<PluginInstance> instance;
   };
 
   std::vector<Member> members_;

@@ -4,12 +4,12 @@
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
-#include <levin/core/nn.h>
 #include <levin/core/tensors.h>
 #include <levin/operators.h>
 #include <levin/optim/gradients.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/plugin/context_data.h>
+#include <levin/support/modules.h>
 #include <levin/train/descent.h>
 
 namespace levin::detail {

@@ -6,8 +6,8 @@
 #include <levin/distributed/gradient_sync.h>
 #include <levin/optim/algorithm.h>
 #include <levin/optim/loss_scaler.h>
-#include <levin/train/lockstep.h>
 #include <levin/train/run_state.h>
+#include <levin/train/step/manual_sync.h>
 
 namespace levin::detail {
 
@@ -58,8 +58,8 @@ class Descent {
   RunState& run_;
   LossScaler& scaler_;
   bool is_manual_;
-  std::optional<GradientSync> sync_;  // under automatic optimization
-  std::optional<Lockstep> lockstep_;  // under manual, on several ranks
+  std::optional<GradientSync> sync_;    // under automatic optimization
+  std::optional<ManualSync> lockstep_;  // under manual, on several ranks
 
   GradientShare share_{.factor = 0, .weight = 0};
   at::Tensor latest_total_;

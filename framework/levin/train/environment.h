@@ -2,11 +2,11 @@
 
 #include <cstdint>
 
+#include <levin/config/trainer_config.h>
 #include <levin/core/group.h>
 #include <levin/core/options.h>
 #include <levin/loader/registry.h>
 #include <levin/runtime/precision.h>
-#include <levin/train/settings.h>
 
 namespace levin::detail {
 

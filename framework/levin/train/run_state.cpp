@@ -5,12 +5,12 @@
 #include <ATen/ops/from_blob.h>
 #include <fmt/format.h>
 
-#include <levin/core/nn.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
+#include <levin/objective/real_rows.h>
 #include <levin/plugin/context_data.h>
-#include <levin/plugin/real_rows.h>
 #include <levin/runtime/signals.h>
+#include <levin/support/modules.h>
+#include <levin/support/text.h>
 #include <levin/train/run_state.h>
 
 namespace levin::detail {
@@ -192,7 +192,7 @@ void RunState::log(std::string_view name, const at::Tensor& value,
     throw Error(fmt::format("log(\"{}\"): the value is {}, expected a scalar",
                             name, describe(value)));
   }
-  add_to_book(name, Reading::of(value), options);
+  add_to_book(name, LoggedValue::of(value), options);
 }
 
 void RunState::log(std::string_view name, double value,
@@ -200,7 +200,7 @@ void RunState::log(std::string_view name, double value,
   add_to_book(name, {.number = value}, options);
 }
 
-void RunState::add_to_book(std::string_view name, Reading reading,
+void RunState::add_to_book(std::string_view name, LoggedValue reading,
                            const LogOptions& options) {
   using Place = LogTarget::Place;
   if (stage_ == Stage::kPredict) {

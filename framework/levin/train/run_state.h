@@ -9,16 +9,16 @@
 #include <levin/plugin/context.h>
 #include <levin/train/callback_list.h>
 #include <levin/train/environment.h>
-#include <levin/train/logbook.h>
-#include <levin/train/progress.h>
-#include <levin/train/run_folder.h>
+#include <levin/train/log/meter_set.h>
+#include <levin/train/log/run_folder.h>
+#include <levin/train/loop/progress.h>
 #include <levin/train/trainable.h>
 
 namespace levin::detail {
 
 /// Where log() goes just now, and what it does by default there.
 struct LogTarget {
-  Logbook* book = nullptr;
+  MeterSet* book = nullptr;
   enum class Place : uint8_t { kEpochHook, kTrainingBatch, kEvaluationBatch };
   Place place = Place::kEpochHook;
 };
@@ -162,12 +162,12 @@ class RunState final : public Run {
   Progress progress;
   Cursor cursor;
   Verdict verdict;
-  Logbook train_book;
+  MeterSet train_book;
   LogTarget log_target;
   Report latest_report;
 
  private:
-  void add_to_book(std::string_view name, Reading reading,
+  void add_to_book(std::string_view name, LoggedValue reading,
                    const LogOptions& options);
 
   Stage stage_;

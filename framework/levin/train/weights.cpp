@@ -2,11 +2,11 @@
 #include <fmt/ranges.h>
 
 #include <levin/core/error.h>
-#include <levin/core/nn.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
-#include <levin/train/checkpoint_file.h>
-#include <levin/train/torch_save.h>
+#include <levin/io/torch_save.h>
+#include <levin/support/modules.h>
+#include <levin/support/text.h>
+#include <levin/train/checkpoint/checkpoint_file.h>
 #include <levin/train/weights.h>
 
 namespace levin {

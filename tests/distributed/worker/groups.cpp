@@ -2,7 +2,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
-#include <levin/core/collectives.h>
+#include <levin/distributed/collectives.h>
 
 #include "scenarios.h"
 

@@ -4,7 +4,7 @@
 #include <iostream>
 #include <map>
 
-#include <levin/core/safetensors.h>
+#include <levin/io/safetensors.h>
 
 #include "baseline.h"
 #include "scenarios.h"

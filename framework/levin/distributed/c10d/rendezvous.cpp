@@ -7,37 +7,37 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include <levin/core/error.h>
-#include <levin/core/variables.h>
 #include <levin/distributed/addresses.h>
 #include <levin/distributed/blocked_signals.h>
 #include <levin/distributed/c10d/transport.h>
 #include <levin/distributed/rendezvous.h>
+#include <levin/support/env.h>
 
 namespace levin::detail {
 namespace {
 
-StorePtr open_store(const Seat& seat, const std::string& own_address,
+StorePtr open_store(const RankInfo& info, const std::string& own_address,
                     std::chrono::milliseconds timeout) {
-  if (!seat.file.empty()) {
-    auto store = c10::make_intrusive<c10d::FileStore>(seat.file, seat.size);
+  if (!info.file.empty()) {
+    auto store = c10::make_intrusive<c10d::FileStore>(info.file, info.size);
     store->setTimeout(timeout);
     return store;
   }
 
   c10d::TCPStoreOptions options{
-      .port = seat.port,
-      .isServer = seat.rank == 0 && !seat.is_port_served_by_launcher,
+      .port = info.port,
+      .isServer = info.rank == 0 && !info.is_port_served_by_launcher,
       .waitWorkers = false,
       .timeout = timeout};
   if (!options.isServer) {
-    wait_for_port(seat.host, seat.port, timeout);
+    wait_for_port(info.host, info.port, timeout);
   } else if (is_loopback(own_address) &&
-             (seat.host == "localhost" || is_loopback(seat.host))) {
+             (info.host == "localhost" || is_loopback(info.host))) {
     // By itself the store would listen on every interface.
-    options.masterListenFd = bind_port(own_address, seat.port);
+    options.masterListenFd = bind_port(own_address, info.port);
   }
   const BlockedSignals blocked;
-  return c10::make_intrusive<c10d::TCPStore>(seat.host, options);
+  return c10::make_intrusive<c10d::TCPStore>(info.host, options);
 }
 
 /// A store is kept until the program ends, for the Trainers after this one.
@@ -51,41 +51,41 @@ StorePtr next_meeting_store(const Rendezvous& rendezvous,
   static std::mutex mutex;
   static std::map<std::string, Place> places;
 
-  const Seat& seat = rendezvous.seat;
+  const RankInfo& info = rendezvous.rank_info;
   const std::scoped_lock lock(mutex);
   Place& place =
-      places[fmt::format("{}{}:{}", seat.file, seat.host, seat.port)];
+      places[fmt::format("{}{}:{}", info.file, info.host, info.port)];
   if (!place.store) {
-    place.store = open_store(seat, own_address, rendezvous.timeout);
+    place.store = open_store(info, own_address, rendezvous.timeout);
   }
   return c10::make_intrusive<c10d::PrefixStore>(
-      fmt::format("levin/{}/{}", seat.job, place.meetings++), place.store);
+      fmt::format("levin/{}/{}", info.job, place.meetings++), place.store);
 }
 
 }  // namespace
 
 std::shared_ptr<Collectives> connect(const Rendezvous& rendezvous) {
-  const Seat& seat = rendezvous.seat;
-  const bool is_local = !seat.file.empty();
+  const RankInfo& info = rendezvous.rank_info;
+  const bool is_local = !info.file.empty();
   try {
     const std::string address =
-        is_local ? "127.0.0.1" : own_address_towards(seat.host);
+        is_local ? "127.0.0.1" : own_address_towards(info.host);
     const Meeting meeting{.store = next_meeting_store(rendezvous, address),
-                          .rank = seat.rank,
-                          .size = seat.size,
+                          .rank = info.rank,
+                          .size = info.size,
                           .timeout = rendezvous.timeout};
     wait_for_all(meeting, rendezvous.watch);
 
     const std::string interfaces =
-        is_local ? "" : variable("GLOO_SOCKET_IFNAME").value_or("");
+        is_local ? "" : env_variable("GLOO_SOCKET_IFNAME").value_or("");
     return std::make_shared<C10dCollectives>(
         connect_backends(meeting, address,
                          interfaces.substr(0, interfaces.find(','))),
         meeting.store, rendezvous.on_failure);
   } catch (const std::exception& error) {
     throw Error(fmt::format(
-        "rank {} cannot meet the others{}: {}", seat.rank,
-        is_local ? "" : fmt::format(" at {}:{}", seat.host, seat.port),
+        "rank {} cannot meet the others{}: {}", info.rank,
+        is_local ? "" : fmt::format(" at {}:{}", info.host, info.port),
         message_of(error)));
   }
 }

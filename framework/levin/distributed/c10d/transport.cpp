@@ -38,7 +38,7 @@ std::string explained(const std::string& cause) {
 
 C10dCollectives::C10dCollectives(Backends backends, StorePtr store,
                                  std::function<void()> on_failure)
-    : farewell_(backends.cpu),
+    : abort_channel_(backends.cpu),
       backends_(std::move(backends)),
       store_(std::move(store)),
       on_failure_(std::move(on_failure)) {}
@@ -129,7 +129,7 @@ std::shared_ptr<Collectives> C10dCollectives::subgroup(
                         .size = static_cast<int>(ranks.size()),
                         .timeout = backends_.cpu->getBackendOptions()->timeout};
   wait_for_all(meeting, [this] {
-    if (farewell_.has_come()) {
+    if (abort_channel_.has_message()) {
       fail("a rank left while a subgroup was being made");
     }
   });
@@ -147,10 +147,9 @@ void C10dCollectives::wait_for(c10d::Work& work) {
 
 void C10dCollectives::fail(const std::string& cause) {
   if (failure_.empty()) {
-    const std::string last_words = farewell_.hear();
-    close(last_words.empty()
-              ? fmt::format("rank {}: {}", rank(), explained(cause))
-              : last_words,
+    const std::string reason = abort_channel_.receive();
+    close(reason.empty() ? fmt::format("rank {}: {}", rank(), explained(cause))
+                         : reason,
           /*tells_others=*/false);
   }
   throw Error(failure_);
@@ -171,9 +170,9 @@ void C10dCollectives::close(const std::string& failure, bool tells_others) {
   }
 
   if (tells_others) {
-    farewell_.say(failure);
+    abort_channel_.send(failure);
   }
-  farewell_.hang_up();
+  abort_channel_.close_connections();
   if (backends_.device) {
     backends_.device->abort();
   }

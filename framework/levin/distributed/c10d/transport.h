@@ -3,9 +3,9 @@
 #include <functional>
 #include <map>
 
-#include <levin/core/collectives.h>
+#include <levin/distributed/c10d/abort_channel.h>
 #include <levin/distributed/c10d/backends.h>
-#include <levin/distributed/c10d/farewell.h>
+#include <levin/distributed/collectives.h>
 
 namespace levin::detail {
 
@@ -34,7 +34,8 @@ class C10dCollectives final : public Collectives {
   [[noreturn]] void fail(const std::string& cause);
   void close(const std::string& failure, bool tells_others);
 
-  Farewell farewell_;  // first, so that it is the last to hold the back end
+  AbortChannel
+      abort_channel_;  // first, so that it is the last to hold the back end
   Backends backends_;
   StorePtr store_;
   std::function<void()> on_failure_;

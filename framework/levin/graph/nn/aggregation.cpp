@@ -6,9 +6,9 @@
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
 #include <levin/graph/nn/aggregation.h>
 #include <levin/graph/nn/row_sum.h>
+#include <levin/support/text.h>
 
 namespace levin {
 namespace {

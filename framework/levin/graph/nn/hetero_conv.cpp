@@ -5,8 +5,8 @@
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
 #include <levin/graph/nn/hetero_conv.h>
+#include <levin/support/text.h>
 
 namespace levin {
 namespace {

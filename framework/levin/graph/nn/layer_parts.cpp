@@ -4,8 +4,8 @@
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
-#include <levin/core/text.h>
 #include <levin/graph/nn/layer_parts.h>
+#include <levin/support/text.h>
 
 namespace levin::detail {
 namespace {

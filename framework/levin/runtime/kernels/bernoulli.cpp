@@ -8,7 +8,7 @@
 #include <torch/library.h>
 
 #include <levin/runtime/kernels/kernels.h>
-#include <levin/runtime/loops/coin_flips.h>
+#include <levin/runtime/loops/bernoulli_draws.h>
 
 namespace levin::detail {
 namespace {
@@ -28,12 +28,12 @@ void draw_flips(const Tensor& flips, double probability,
   // LibTorch's count of what is left is one more than the words that are.
   at::mt19937 engine = source->engine();
   auto data = engine.data();
-  Twister twister{.state = data.state_, .used = kTwisterWords + 1 - data.left_};
-  flip_coins(twister, probability,
-             {flips.data_ptr<float>(), static_cast<size_t>(flips.numel())});
+  Mt19937 twister{.state = data.state_, .used = kMt19937Words + 1 - data.left_};
+  draw_bernoulli(twister, probability,
+                 {flips.data_ptr<float>(), static_cast<size_t>(flips.numel())});
 
   data.next_ = static_cast<uint32_t>(twister.used);
-  data.left_ = static_cast<int>(kTwisterWords + 1 - twister.used);
+  data.left_ = static_cast<int>(kMt19937Words + 1 - twister.used);
   engine.set_data(data);
   source->set_engine(engine);
 }

@@ -8,9 +8,9 @@
 #include <ATen/ops/max_pool2d_with_indices_ops.h>
 #include <torch/library.h>
 
-#include <levin/core/threads.h>
 #include <levin/runtime/kernels/kernels.h>
 #include <levin/runtime/loops/max_pool.h>
+#include <levin/support/threads.h>
 
 namespace levin::detail {
 namespace {

@@ -7,8 +7,8 @@
 #include <ATen/ops/nll_loss_backward_ops.h>
 #include <torch/library.h>
 
-#include <levin/core/threads.h>
 #include <levin/runtime/kernels/kernels.h>
+#include <levin/support/threads.h>
 
 namespace levin::detail {
 namespace {

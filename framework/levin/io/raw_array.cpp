@@ -1,0 +1,37 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <levin/core/error.h>
+#include <levin/io/raw_array.h>
+
+namespace levin::detail {
+
+void check_array_fits(const std::filesystem::path& file,
+                      const std::vector<int64_t>& shape, at::ScalarType type,
+                      uint64_t most_bytes) {
+  // Counted in a double, which cannot overflow. Even an empty array's strides
+  // must fit, so zero lengths count as one at first.
+  auto extent = static_cast<double>(c10::elementSize(type));
+  for (const int64_t length : shape) {
+    extent *= static_cast<double>(std::max<int64_t>(length, 1));
+  }
+  const bool is_empty = std::ranges::count(shape, 0) > 0;
+  if (extent > (is_empty ? 1e18 : static_cast<double>(most_bytes))) {
+    throw Error(fmt::format(
+        "{}: is truncated or damaged: its header promises the shape [{}], "
+        "which is more than the file holds",
+        file.string(), fmt::join(shape, ", ")));
+  }
+}
+
+void swap_byte_order(const at::Tensor& array) {
+  const size_t width = array.itemsize() / (array.is_complex() ? 2 : 1);
+  auto* bytes = static_cast<char*>(array.data_ptr());
+  for (size_t at = 0; width > 1 && at < array.nbytes(); at += width) {
+    std::reverse(bytes + at, bytes + at + width);
+  }
+}
+
+}  // namespace levin::detail

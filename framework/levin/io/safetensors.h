@@ -1,0 +1,39 @@
+// The safetensors format: a length, a JSON header, then raw tensors.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include <levin/core/api.h>
+#include <levin/core/state_dict.h>
+
+namespace levin::detail {
+
+using Metadata = std::map<std::string, std::string>;
+
+struct TensorFile {
+  StateDict tensors;
+  Metadata metadata;
+};
+
+/// Writes atomically, straight from the tensors' memory, and adds a checksum
+/// of the whole file to the metadata.
+LEVIN_API void write_safetensors(const std::filesystem::path& path,
+                                 const TensorFile& contents);
+
+/// Checks the checksum, if the file has one.
+LEVIN_API TensorFile read_safetensors(const std::filesystem::path& path);
+
+/// Reads only the metadata, so the tensors may be of types that are unknown
+/// here.
+LEVIN_API Metadata read_safetensors_metadata(const std::filesystem::path& path);
+
+constexpr const char* kChecksumKey = "levin.crc32";
+
+/// The same format in memory, without a checksum. `name` is for messages.
+std::string to_safetensors_bytes(const StateDict& tensors);
+StateDict from_safetensors_bytes(std::string_view bytes, std::string name);
+
+}  // namespace levin::detail

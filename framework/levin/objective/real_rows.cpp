@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
+#include <levin/core/tensors.h>
+#include <levin/objective/real_rows.h>
+
+namespace levin::detail {
+namespace {
+
+bool lines_up(const at::Tensor& tensor, const at::Tensor& mask) {
+  return tensor.dim() >= mask.dim() &&
+         tensor.sizes().slice(0, mask.dim()) == mask.sizes();
+}
+
+bool is_16_bit(const at::Tensor& tensor) {
+  return tensor.scalar_type() == at::kHalf ||
+         tensor.scalar_type() == at::kBFloat16;
+}
+
+Selection selection_by_mask(const Step& step) {
+  const at::Tensor& mask = step.mask;
+  if (!mask.defined()) {
+    return {};
+  }
+  if (mask.scalar_type() != at::kBool || mask.dim() == 0 ||
+      (step.output.defined() && !lines_up(step.output, mask))) {
+    throw Error(fmt::format(
+        "Step::mask is {}, expected booleans in the leading shape of "
+        "Step::output, which is {}",
+        describe(mask), describe(step.output)));
+  }
+  return {.indices = mask.flatten().nonzero().squeeze(1),
+          .masked_dimensions = mask.dim()};
+}
+
+/// Null unless the tensor is a field of the batch, and has an extent there.
+const Extent* extent_of(const at::Tensor& tensor, const Batch& batch) {
+  for (const auto& [name, field] : batch.fields()) {
+    if (field.is_same(tensor)) {
+      return batch.extent(name);
+    }
+  }
+  return nullptr;
+}
+
+/// Tells which of a batch's fields Step::mask is about.
+class MaskReach {
+ public:
+  MaskReach(const Batch& batch, const at::Tensor& mask,
+            const at::Tensor& indices)
+      : mask_(mask), indices_(indices), own_extent_(extent_of(mask, batch)) {}
+
+  bool covers(const at::Tensor& field, const Extent* extent) {
+    if (!mask_.defined() || !lines_up(field, mask_)) {
+      return false;
+    }
+    if (extent == nullptr) {
+      return true;
+    }
+    // There may be as many edges as nodes, so shapes alone are not enough. A
+    // mask of unknown level at least cannot be about rows that are padding.
+    return extent->dimension == 0 &&
+           (own_extent_ != nullptr ? own_extent_->level == extent->level
+                                   : last_row() < extent->real);
+  }
+
+ private:
+  int64_t last_row() {
+    if (!last_row_) {
+      last_row_ = indices_.numel() == 0 ? -1
+                                        : indices_[-1].item<int64_t>() /
+                                              (mask_.numel() / mask_.size(0));
+    }
+    return *last_row_;
+  }
+
+  const at::Tensor& mask_;
+  const at::Tensor& indices_;
+  const Extent* own_extent_;
+  std::optional<int64_t> last_row_;
+};
+
+/// Whether a mask has a row for each sample, counting those that are padding.
+bool is_about_samples(const Batch& batch, const at::Tensor& mask) {
+  if (const Extent* own = extent_of(mask, batch)) {
+    return own->real == batch.size();
+  }
+  return mask.size(0) == batch.size() ||
+         std::ranges::any_of(batch.fields(), [&](const Batch::Field& field) {
+           const Extent* extent = batch.extent(field.first);
+           return extent != nullptr && extent->real == batch.size() &&
+                  extent->dimension == 0 &&
+                  field.second.size(0) == mask.size(0);
+         });
+}
+
+/// A mask over nodes says nothing of the number of graphs, unless it is empty.
+int64_t real_samples(const Batch& batch, const at::Tensor& mask) {
+  if (!mask.defined() || mask.dim() == 0) {
+    return batch.size();
+  }
+  if (mask.numel() == 0 || !is_about_samples(batch, mask)) {
+    return mask.any().item<bool>() ? batch.size() : 0;
+  }
+  return mask.reshape({mask.size(0), -1}).any(1).sum().item<int64_t>();
+}
+
+Batch with_extras(Batch batch, const Batch& extras) {
+  for (const auto& [name, tensor] : extras.fields()) {
+    if (batch.contains(name)) {
+      throw Error(fmt::format(
+          "Step::extras has \"{}\", which is a field of the batch too. Give it "
+          "another name",
+          name));
+    }
+    batch.set(name, tensor);
+  }
+  return batch;
+}
+
+}  // namespace
+
+at::Tensor Selection::applied_to(const at::Tensor& tensor) const {
+  at::Tensor kept = tensor;
+  if (indices.defined()) {
+    kept = tensor.flatten(0, masked_dimensions - 1).index_select(0, indices);
+  } else if (extent) {
+    kept = tensor.narrow(extent->dimension, 0, extent->real);
+  }
+  return is_16_bit(kept) ? kept.to(at::kFloat) : kept;
+}
+
+RealRows real_rows(const Batch& batch, const Step& step) {
+  RealRows real{.data = with_extras(batch, step.extras),
+                .output = step.output,
+                .selections = {}};
+  const auto select = [&](const at::Tensor& whole, Selection selection) {
+    selection.whole = whole;
+    selection.rows = selection.applied_to(whole);
+    return real.selections.emplace_back(std::move(selection)).rows;
+  };
+
+  const Selection by_mask = selection_by_mask(step);
+  if (step.output.defined() &&
+      (step.mask.defined() || is_16_bit(step.output))) {
+    real.output = select(step.output, by_mask);
+  }
+
+  MaskReach reach(batch, step.mask, by_mask.indices);
+  for (const Batch* source : {&batch, &step.extras}) {
+    for (const auto& [name, field] : source->fields()) {
+      const Extent* extent = source->extent(name);
+      if (reach.covers(field, extent)) {
+        real.data.set(name, select(field, by_mask));
+      } else if (extent != nullptr &&
+                 extent->real < field.size(extent->dimension)) {
+        real.data.set(name, select(field, {.extent = *extent}));
+      } else if (source == &step.extras && is_16_bit(field)) {
+        real.data.set(name, select(field, {}));
+      }
+    }
+  }
+  return real;
+}
+
+double checked_weight(const Step& step, const Batch& batch) {
+  if (step.loss.defined() && step.loss.numel() != 1) {
+    throw Error(
+        fmt::format("Step::loss is {}, expected a scalar. Take its mean()",
+                    describe(step.loss)));
+  }
+  const double weight =
+      step.weight ? *step.weight
+                  : static_cast<double>(real_samples(batch, step.mask));
+  if (!std::isfinite(weight) || weight < 0) {
+    throw Error(fmt::format(
+        "Step::weight is {}, expected a finite number of at least 0", weight));
+  }
+  return weight;
+}
+
+}  // namespace levin::detail

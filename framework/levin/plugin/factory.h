@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <levin/plugin/define.h>
+
+namespace levin::detail {
+
+/// How to make a plugin, wherever its code is.
+struct PluginFactory {
+  PluginKind kind = PluginKind::kRegularizer;
+  std::string name;
+
+  /// Empty for a plugin that is part of the program.
+  std::string file;
+
+  std::function<std::shared_ptr<Plugin>(const Options&, const Context&)> create;
+  OptionTable options;
+  std::string help;
+};
+
+/// Finds factories by name. The Registry has the one implementation.
+class Catalog {
+ public:
+  virtual ~Catalog() = default;
+
+  /// Throws an Error that says why, if there is no such plugin to be had.
+  virtual PluginFactory find(PluginKind kind, std::string_view name) const = 0;
+};
+
+constexpr std::array<std::string_view, 4> kKindNames = {"regularizer", "loss",
+                                                        "metric", "callback"};
+
+constexpr std::string_view name_of(PluginKind kind) {
+  return kKindNames.at(static_cast<size_t>(kind));
+}
+
+}  // namespace levin::detail

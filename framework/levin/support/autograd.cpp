@@ -1,0 +1,44 @@
+#include <torch/csrc/autograd/anomaly_mode.h>
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/utils/lambda_post_hook.h>
+
+#include <levin/support/autograd.h>
+
+namespace levin::detail {
+
+at::Tensor gradient_of(const at::Tensor& value, const at::Tensor& input,
+                       bool differentiable) {
+  at::Tensor gradient;
+  if (value.requires_grad() && input.requires_grad()) {
+    gradient = torch::autograd::grad({value}, {input}, {at::ones_like(value)},
+                                     /*retain_graph=*/true, differentiable,
+                                     /*allow_unused=*/true)[0];
+  }
+  return gradient.defined() ? gradient : at::zeros_like(input);
+}
+
+std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
+                                        std::function<void()> hook) {
+  using torch::autograd::variable_list;
+
+  // A parameter only holds its accumulator weakly; the result keeps it alive.
+  const auto accumulator = torch::autograd::impl::grad_accumulator(parameter);
+  const auto key = accumulator->add_post_hook(
+      std::make_unique<torch::autograd::utils::LambdaPostHook>(
+          [hook = std::move(hook)](const variable_list& outputs,
+                                   const variable_list& /*inputs*/) {
+            hook();
+            return outputs;
+          }));
+  return {nullptr,
+          [accumulator, key](void*) { accumulator->del_post_hook(key); }};
+}
+
+bool exchange_anomaly_mode(bool enabled) {
+  const bool before = torch::autograd::AnomalyMode::is_enabled();
+  torch::autograd::AnomalyMode::set_enabled(enabled);
+  return before;
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,16 @@
+// Gradients, whether they are dense or sparse. Parameters without a gradient
+// are skipped.
+#pragma once
+
+#include <vector>
+
+#include <levin/core/tensor.h>
+
+namespace levin::detail {
+
+/// Each gradient's values, as dense tensors that can be changed in place.
+std::vector<at::Tensor> gradient_values(const NamedTensors& parameters);
+
+void scale_gradients(const NamedTensors& parameters, double factor);
+
+}  // namespace levin::detail

@@ -1,0 +1,64 @@
+#include <mutex>
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
+
+#include <levin/support/random.h>
+
+namespace levin::detail {
+namespace {
+
+/// One round of SplitMix64.
+uint64_t scrambled(uint64_t value) {
+  value += 0x9E3779B97F4A7C15;
+  value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9;
+  value = (value ^ (value >> 27)) * 0x94D049BB133111EB;
+  return value ^ (value >> 31);
+}
+
+}  // namespace
+
+uint64_t derive_seed(uint64_t seed, std::string_view purpose,
+                     std::initializer_list<int64_t> indices) {
+  uint64_t state = scrambled(seed);
+  for (const char letter : purpose) {
+    state = scrambled(state ^ static_cast<unsigned char>(letter));
+  }
+  for (const int64_t index : indices) {
+    state = scrambled(state ^ static_cast<uint64_t>(index));
+  }
+  return state;
+}
+
+at::Generator make_generator(uint64_t seed) {
+  return at::make_generator<at::CPUGeneratorImpl>(seed);
+}
+
+at::Generator global_generator(at::Device device) {
+  return at::globalContext().defaultGenerator(device);
+}
+
+at::Tensor generator_state(at::Generator generator) {
+  const std::scoped_lock lock(generator.mutex());
+  return generator.get_state();
+}
+
+void set_generator_state(at::Generator generator, const at::Tensor& state) {
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_state(state);
+}
+
+void reseed(at::Generator generator, uint64_t seed) {
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(seed);
+}
+
+RandomStateGuard::RandomStateGuard(at::Device device)
+    : generator_(global_generator(device)),
+      state_(generator_state(generator_)) {}
+
+RandomStateGuard::~RandomStateGuard() {
+  set_generator_state(generator_, state_);
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
+#include <levin/support/text.h>
+#include <levin/train/checkpoint/checkpoint_file.h>
+#include <levin/train/log/run_folder.h>
+
+namespace levin::detail {
+namespace {
+
+/// 0 if it is missing or not a number.
+int64_t number_in(const Metadata& metadata, const char* key) {
+  int64_t number = 0;
+  if (const auto found = metadata.find(key); found != metadata.end()) {
+    const std::string& text = found->second;
+    std::from_chars(text.data(), text.data() + text.size(), number);
+  }
+  return number;
+}
+
+/// A file from a later Levin is not damaged, so it must not be passed over.
+class TooNew : public Error {
+  using Error::Error;
+};
+
+void collect_files(const fs::path& folder, std::set<fs::path>& into) {
+  std::error_code unreadable;
+  for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
+    const fs::path& path = entry.path();
+    if (path.extension() == kCheckpointExtension) {
+      into.insert(path);
+    } else if (version_of(path) || path.filename() == "checkpoints") {
+      collect_files(path, into);
+    }
+  }
+}
+
+}  // namespace
+
+int64_t Checkpoint::saved_at() const {
+  return number_in(metadata, kSavedAtKey);
+}
+
+StateDict weights_in(const StateDict& tensors) {
+  StateDict weights;
+  for (const auto& name : tensors.names()) {
+    if (!name.starts_with(kStatePrefix)) {
+      weights.set(name, tensors.tensor(name));
+    }
+  }
+  return weights;
+}
+
+Checkpoint read_checkpoint(const fs::path& path) {
+  // This comes first: a later format may have other types, or another checksum.
+  const int64_t format = number_in(read_safetensors_metadata(path), kFormatKey);
+  if (format > kCheckpointFormat) {
+    throw TooNew(fmt::format(
+        "{}: has checkpoint format {}, but this Levin reads formats up to {}. "
+        "Open it with a later Levin",
+        path.string(), format, kCheckpointFormat));
+  }
+
+  const TensorFile file = read_safetensors(path);
+  for (const char* key : {kFormatKey, kChecksumKey, kConfigKey, kSetupKey}) {
+    if (!file.metadata.contains(key)) {
+      throw Error(fmt::format(
+          "{}: is not a Levin checkpoint: it has no \"{}\". Load plain weights "
+          "with levin::load_weights",
+          path.string(), key));
+    }
+  }
+  return {.path = path,
+          .metadata = file.metadata,
+          .weights = weights_in(file.tensors),
+          .state = file.tensors.under(kStatePrefix)};
+}
+
+std::vector<fs::path> list_checkpoints(const std::vector<fs::path>& folders) {
+  std::set<fs::path> files;
+  for (const auto& folder : folders) {
+    collect_files(folder, files);
+  }
+
+  // Of files with one date, last.ckpt holds the state to go on from.
+  std::vector<std::tuple<int64_t, bool, fs::path>> dated;
+  for (const auto& path : files) {
+    try {
+      dated.emplace_back(
+          number_in(read_safetensors_metadata(path), kSavedAtKey),
+          path.filename() == kLastCheckpoint, path);
+    } catch (const Error& error) {
+      warn(fmt::format("skipped {}", error.what()));
+    }
+  }
+  std::ranges::sort(dated, std::greater());
+
+  std::vector<fs::path> paths;
+  paths.reserve(dated.size());
+  for (const auto& entry : dated) {
+    paths.push_back(std::get<fs::path>(entry));
+  }
+  return paths;
+}
+
+std::optional<Checkpoint> read_newest_checkpoint(
+    const std::vector<fs::path>& folders) {
+  for (const auto& path : list_checkpoints(folders)) {
+    try {
+      return read_checkpoint(path);
+    } catch (const TooNew&) {
+      throw;
+    } catch (const Error& error) {
+      warn(fmt::format("skipped {}", error.what()));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace levin::detail

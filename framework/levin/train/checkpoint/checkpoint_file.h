@@ -1,0 +1,53 @@
+// Checkpoint files: what marks one, and finding the newest.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include <levin/core/api.h>
+#include <levin/io/safetensors.h>
+
+namespace levin::detail {
+
+constexpr int kCheckpointFormat = 1;
+constexpr std::string_view kCheckpointExtension = ".ckpt";
+constexpr std::string_view kLastCheckpoint = "last.ckpt";
+
+/// Every tensor that is not one of the module's own has this in front.
+constexpr std::string_view kStatePrefix = "levin/";
+
+constexpr const char* kFormatKey = "levin.format";
+constexpr const char* kConfigKey = "levin.config";
+constexpr const char* kSetupKey = "levin.setup";
+constexpr const char* kFolderKey = "levin.folder";
+constexpr const char* kSavedAtKey = "levin.saved_at";
+
+struct Checkpoint {
+  std::filesystem::path path;
+  Metadata metadata;
+  StateDict weights;
+  StateDict state;  // without the prefix
+
+  /// Nanoseconds since 1970.
+  int64_t saved_at() const;
+};
+
+/// Checks the format and the checksum.
+LEVIN_API Checkpoint read_checkpoint(const std::filesystem::path& path);
+
+/// The tensors that are the module's own.
+StateDict weights_in(const StateDict& tensors);
+
+/// The checkpoints in these folders and in their version_N folders, newest
+/// first. One whose header is damaged is passed over with a warning.
+std::vector<std::filesystem::path> list_checkpoints(
+    const std::vector<std::filesystem::path>& folders);
+
+/// The newest of them that is sound. Damaged ones are passed over with a
+/// warning.
+std::optional<Checkpoint> read_newest_checkpoint(
+    const std::vector<std::filesystem::path>& folders);
+
+}  // namespace levin::detail

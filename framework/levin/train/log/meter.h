@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include <levin/core/group.h>
+#include <levin/core/tensor.h>
+
+namespace levin::detail {
+
+/// A logged value: number, or number * tensor if the tensor is defined. Only
+/// tensors on another device stay tensors, since reading them means waiting.
+struct LoggedValue {
+  double number = 0;
+  at::Tensor tensor{};
+
+  static LoggedValue of(const at::Tensor& scalar, double factor = 1);
+};
+
+/// A running reduction in float64.
+struct Meter {
+  double total = 0;
+  double weight = 0;
+  int64_t count = 0;
+  at::Tensor on_device{};
+
+  bool empty() const { return count == 0 && !on_device.defined(); }
+
+  void add(const LoggedValue& logged, double value_weight, Reduction reduction);
+  void merge(const Meter& other, Reduction reduction);
+
+  /// The same meter, with its device part read back.
+  Meter settled(Reduction reduction) const;
+  double result(Reduction reduction) const;
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,218 @@
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+#include <ATen/ops/empty.h>
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
+#include <levin/distributed/state_transfer.h>
+#include <levin/support/text.h>
+#include <levin/train/log/meter_set.h>
+
+namespace levin::detail {
+namespace {
+
+constexpr std::string_view kStepSuffix = "_step";
+
+// A saved entry is a row of its style and then its two tallies.
+constexpr int64_t kSavedColumns = 10;
+
+void check_name(std::string_view name) {
+  const bool has_control = std::ranges::any_of(name, [](char letter) {
+    return static_cast<unsigned char>(letter) < 0x20;
+  });
+  if (name.empty() || has_control || trimmed(name) != name) {
+    throw Error(
+        fmt::format("log({:?}): expected a name without control characters or "
+                    "spaces at its ends",
+                    name));
+  }
+  if (name == "step" || name == "epoch") {
+    throw Error(fmt::format(
+        "log(\"{}\"): that is the name of a column that Levin writes", name));
+  }
+}
+
+}  // namespace
+
+size_t MeterSet::find_or_add(std::string_view name, const LogStyle& style) {
+  const auto found = positions_.find(name);
+  if (found == positions_.end()) {
+    check_name(name);
+    entries_.push_back({.name = std::string(name), .style = style});
+    return positions_[std::string(name)] = entries_.size() - 1;
+  }
+
+  Entry& entry = entries_[found->second];
+  if (entry.style != style && !entry.epoch.empty()) {
+    throw Error(
+        fmt::format("log(\"{}\"): {}", name,
+                    entry.style.is_builtin != style.is_builtin
+                        ? "Levin logs this name itself, so choose another or "
+                          "leave the call out"
+                        : "this name was logged with other options before"));
+  }
+  entry.style = style;
+  return found->second;
+}
+
+void MeterSet::add(std::string_view name, LoggedValue logged,
+                   const LogStyle& style, std::optional<double> weight) {
+  const size_t position = find_or_add(name, style);
+  if (weight) {
+    record(entries_[position], logged, *weight);
+  } else {
+    waiting_.emplace_back(position, std::move(logged));
+  }
+}
+
+void MeterSet::commit(double weight) {
+  for (const auto& [position, logged] : waiting_) {
+    record(entries_[position], logged, weight);
+  }
+  waiting_.clear();
+}
+
+void MeterSet::record(Entry& entry, const LoggedValue& logged, double weight) {
+  entry.epoch.add(logged, weight, entry.style.reduce);
+  if (entry.style.on_step) {
+    entry.step.add(logged, weight, entry.style.reduce);
+  }
+  pooled_step_.reset();
+}
+
+void MeterSet::begin_step() {
+  for (auto& entry : entries_) {
+    entry.step = {};
+  }
+  pooled_step_.reset();
+}
+
+std::string MeterSet::step_name(const Entry& entry) const {
+  const bool is_marked = entry.style.on_epoch || entry.style.is_builtin;
+  return fmt::format("{}{}{}", entry.name, is_marked ? kStepSuffix : "",
+                     suffix_);
+}
+
+std::optional<double> MeterSet::step_value(std::string_view name) const {
+  if (pooled_step_) {
+    const auto value = pooled_step_->find(name);
+    return value ? value
+                 : pooled_step_->find(fmt::format("{}{}", name, kStepSuffix));
+  }
+
+  auto found = positions_.find(name);
+  if (found == positions_.end() && name.ends_with(kStepSuffix)) {
+    found = positions_.find(name.substr(0, name.size() - kStepSuffix.size()));
+  }
+  if (found == positions_.end() || entries_[found->second].step.empty()) {
+    return std::nullopt;
+  }
+  const Entry& entry = entries_[found->second];
+  return entry.step.result(entry.style.reduce);
+}
+
+std::vector<MeterSet::Entry> MeterSet::pooled_entries(
+    const Group& group) const {
+  if (group.size() == 1) {
+    return entries_;
+  }
+  StateDict own;
+  save(own);
+  MeterSet pooled(suffix_);
+  for (const auto& state : gather_state(group, own)) {
+    pooled.absorb(state);
+  }
+  return pooled.entries_;
+}
+
+const Results& MeterSet::pool_step(const Group& group) {
+  Results values;
+  for (const auto& entry : pooled_entries(group)) {
+    if (!entry.step.empty()) {
+      values.set(step_name(entry), entry.step.result(entry.style.reduce));
+    }
+  }
+  return pooled_step_.emplace(values);
+}
+
+void MeterSet::defer_step(MeterSet& other, std::string_view prefix) {
+  for (auto& entry : entries_) {
+    if (!entry.step.empty()) {
+      const size_t position =
+          other.find_or_add(fmt::format("{}{}", prefix, step_name(entry)),
+                            {.reduce = entry.style.reduce});
+      other.entries_[position].epoch = std::exchange(entry.step, {});
+    }
+  }
+}
+
+MeterSet::Epoch MeterSet::take_epoch(const Group& group) {
+  Epoch values;
+  for (const auto& entry : pooled_entries(group)) {
+    if (entry.epoch.empty()) {
+      continue;
+    }
+    const double value = entry.epoch.result(entry.style.reduce);
+    const bool is_marked = entry.style.on_step && !entry.style.is_builtin;
+    values.all.set(entry.name + suffix_, value);
+    if (entry.style.on_epoch) {
+      const auto name = entry.name + (is_marked ? "_epoch" : "") + suffix_;
+      values.all.set(name, value);
+      values.row.set(name, value);
+    }
+  }
+
+  begin_step();
+  for (auto& entry : entries_) {
+    entry.epoch = {};
+  }
+  return values;
+}
+
+void MeterSet::save(StateDict& state) const {
+  std::string names;
+  const auto table =
+      at::empty({std::ssize(entries_), kSavedColumns}, at::kDouble);
+  auto* next = table.data_ptr<double>();
+  const auto put = [&](auto... values) {
+    ((*next++ = static_cast<double>(values)), ...);
+  };
+
+  for (const auto& [name, style, step, epoch] : entries_) {
+    names += name + '\n';
+    put(style.on_step, style.on_epoch, style.reduce, style.is_builtin);
+    for (const Meter& meter :
+         {step.settled(style.reduce), epoch.settled(style.reduce)}) {
+      put(meter.total, meter.weight, meter.count);
+    }
+  }
+  state.set_text("names", names);
+  state.set("tallies", table);
+}
+
+void MeterSet::absorb(const StateDict& state) {
+  std::istringstream names(state.text("names"));
+  const auto table = state.tensor("tallies").reshape({-1, kSavedColumns});
+
+  std::string name;
+  for (int64_t i = 0; i < table.size(0) && std::getline(names, name); ++i) {
+    const double* row = table.const_data_ptr<double>() + (i * kSavedColumns);
+    const LogStyle style{.on_step = row[0] != 0,
+                         .on_epoch = row[1] != 0,
+                         .reduce = static_cast<Reduction>(row[2]),
+                         .is_builtin = row[3] != 0};
+    const auto meter_at = [](const double* cells) {
+      return Meter{.total = cells[0],
+                   .weight = cells[1],
+                   .count = static_cast<int64_t>(cells[2])};
+    };
+
+    Entry& entry = entries_[find_or_add(name, style)];
+    entry.step.merge(meter_at(row + 4), style.reduce);
+    entry.epoch.merge(meter_at(row + 7), style.reduce);
+  }
+}
+
+}  // namespace levin::detail

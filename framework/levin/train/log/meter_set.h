@@ -1,0 +1,86 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <levin/core/results.h>
+#include <levin/core/state_dict.h>
+#include <levin/train/log/meter.h>
+
+namespace levin::detail {
+
+struct LogStyle {
+  bool on_step = false;
+  bool on_epoch = true;
+  Reduction reduce = Reduction::kMean;
+
+  /// Levin's own values keep their plain name for the epoch, like val_loss.
+  bool is_builtin = false;
+
+  bool operator==(const LogStyle&) const = default;
+};
+
+/// What one loop has logged in the current step and in the current epoch.
+class MeterSet {
+ public:
+  struct Epoch {
+    Results row;  // what loggers write
+    Results all;  // also the names that are only written per step
+  };
+
+  /// `suffix` goes after every name: "/dataloader_idx_1".
+  explicit MeterSet(std::string suffix = "") : suffix_(std::move(suffix)) {}
+
+  /// A value without a weight waits for commit(), since a step logs before it
+  /// returns its Step::weight.
+  void add(std::string_view name, LoggedValue logged, const LogStyle& style,
+           std::optional<double> weight = std::nullopt);
+  void commit(double weight);
+
+  void begin_step();
+
+  /// The step's value under a plain name or one with _step: the pooled one if
+  /// there is one, else this rank's.
+  std::optional<double> step_value(std::string_view name) const;
+
+  /// The step's values over all ranks, which may have logged other names.
+  const Results& pool_step(const Group& group);
+
+  /// Moves the step's values into the epoch of `other`, with `prefix` before
+  /// their names, so that many steps can be pooled at once.
+  void defer_step(MeterSet& other, std::string_view prefix);
+
+  /// The epoch's values over all ranks. Starts a new epoch.
+  Epoch take_epoch(const Group& group);
+
+  const std::string& suffix() const { return suffix_; }
+
+  void save(StateDict& state) const;
+
+  /// Adds a saved logbook's tallies to these.
+  void absorb(const StateDict& state);
+
+ private:
+  struct Entry {
+    std::string name;
+    LogStyle style;
+    Meter step{};
+    Meter epoch{};
+  };
+
+  size_t find_or_add(std::string_view name, const LogStyle& style);
+  void record(Entry& entry, const LoggedValue& logged, double weight);
+  std::string step_name(const Entry& entry) const;
+  std::vector<Entry> pooled_entries(const Group& group) const;
+
+  std::string suffix_;
+  std::vector<Entry> entries_;
+  std::map<std::string, size_t, std::less<>> positions_;
+  std::vector<std::pair<size_t, LoggedValue>> waiting_;
+  std::optional<Results> pooled_step_;
+};
+
+}  // namespace levin::detail

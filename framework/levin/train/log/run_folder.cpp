@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <charconv>
+
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
+#include <levin/train/log/run_folder.h>
+
+namespace levin::detail {
+
+RunFolder::RunFolder(fs::path root, std::optional<fs::path> earlier)
+    : root_(std::move(root)), path_(std::move(earlier)) {}
+
+void RunFolder::open(const Group& group) {
+  if (std::exchange(is_open_, true)) {
+    return;
+  }
+  std::string path;
+  if (group.rank() == 0) {
+    path = path_ ? *path_ : make_next_version();
+    lock(path);
+  }
+  path_ = group.all_gather(path).front();
+}
+
+void RunFolder::agree_on_path(const Group& group) {
+  const fs::path own =
+      path_.value_or(root_ / fmt::format("version_{}", next_version()));
+  path_ = group.all_gather(own.string()).front();
+}
+
+int64_t RunFolder::next_version() const {
+  int64_t next = 0;
+  std::error_code no_root_yet;
+  for (const auto& entry : fs::directory_iterator(root_, no_root_yet)) {
+    next = std::max(next, version_of(entry.path()).value_or(-1) + 1);
+  }
+  return next;
+}
+
+fs::path RunFolder::make_next_version() const {
+  make_folders(root_);
+
+  // Of two runs that start together, only one can create a folder.
+  for (int64_t next = next_version();; ++next) {
+    auto folder = root_ / fmt::format("version_{}", next);
+    std::error_code error;
+    if (fs::create_directory(folder, error)) {
+      return folder;
+    }
+    if (error) {
+      throw Error(fmt::format("{}: cannot make this folder: {}",
+                              folder.string(), error.message()));
+    }
+  }
+}
+
+void RunFolder::lock(const fs::path& folder) {
+  make_folders(folder);
+  const auto canonical = fs::canonical(folder);
+  if (std::ranges::count(locked_, canonical) > 0) {
+    return;
+  }
+  if (!locks_.emplace_back(folder / ".lock", File::Mode::kAppend).try_lock()) {
+    throw Error(fmt::format(
+        "{}: another run is writing to this folder. Wait for it, or set "
+        "another trainer.default_root_dir",
+        folder.string()));
+  }
+  locked_.push_back(canonical);
+  AtomicFile::remove_leftovers(folder);
+  AtomicFile::remove_leftovers(folder / "checkpoints");
+}
+
+std::optional<int64_t> version_of(const fs::path& folder) {
+  constexpr std::string_view kPrefix = "version_";
+  const std::string name = folder.filename();
+  if (!name.starts_with(kPrefix)) {
+    return std::nullopt;
+  }
+  uint32_t version = 0;
+  const char* end = name.data() + name.size();
+  const auto result =
+      std::from_chars(name.data() + kPrefix.size(), end, version);
+  return result.ec == std::errc() && result.ptr == end ? std::optional(version)
+                                                       : std::nullopt;
+}
+
+}  // namespace levin::detail

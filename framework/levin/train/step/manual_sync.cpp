@@ -1,0 +1,151 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
+#include <levin/core/tensors.h>
+#include <levin/distributed/collectives.h>
+#include <levin/distributed/state_transfer.h>
+#include <levin/optim/optimizer_parts.h>
+#include <levin/train/step/manual_sync.h>
+
+namespace levin::detail {
+namespace {
+
+NamedTensors parameters_of_all(const std::vector<Optimizer>& optimizers) {
+  NamedTensors all;
+  for (const auto& optimizer : optimizers) {
+    for (const auto& parameter : optimizer.parameters()) {
+      all.insert(std::to_string(all.size()), parameter.value());
+    }
+  }
+  return without_repeats(all);
+}
+
+}  // namespace
+
+ManualSync::ManualSync(Group group, std::vector<Optimizer>& optimizers,
+                       int64_t bucket_bytes)
+    : group_(std::move(group)),
+      optimizers_(optimizers),
+      parameters_(parameters_of_all(optimizers)),
+      sync_(group_, parameters_, bucket_bytes) {}
+
+void ManualSync::begin_batch(double samples) {
+  weight_ = samples;
+  is_averaged_ = false;
+}
+
+// Gradients from earlier passes are equal on all ranks, so averaging them again
+// along with the new ones leaves them as they are.
+void ManualSync::after_backward() {
+  announce(kBackward);
+  sync_.finish({.factor = weight_, .weight = weight_});
+  is_averaged_ = true;
+}
+
+void ManualSync::before_step(const Step& step) {
+  announce(kFirstStep + (2 * static_cast<int64_t>(step.optimizer)) +
+           (step.has_closure ? 1 : 0));
+}
+
+void ManualSync::settle_gradients() {
+  if (!std::exchange(is_averaged_, false)) {
+    sync_.finish({.factor = weight_, .weight = weight_});
+  }
+}
+
+std::optional<ManualSync::Step> ManualSync::follow() {
+  int64_t move = announce(kDone);
+  for (; move == kBackward; move = announce(kDone)) {
+    sync_.finish({.factor = 0, .weight = 0});
+    is_averaged_ = true;
+  }
+  if (move == kDone) {
+    return std::nullopt;
+  }
+  return Step{.optimizer = static_cast<size_t>((move - kFirstStep) / 2),
+              .has_closure = (move - kFirstStep) % 2 == 1};
+}
+
+Closure ManualSync::followed(const Closure& closure) {
+  if (!closure) {
+    return nullptr;
+  }
+  return [this, closure] {
+    at::Tensor loss = closure();
+    if (follow()) {
+      throw Error("another rank steps an optimizer inside a closure");
+    }
+    return loss;
+  };
+}
+
+int64_t ManualSync::announce(int64_t move) {
+  const auto all = group_.collectives()->all_gather(
+      tensor_of_numbers({static_cast<double>(move), weight_}));
+  const auto table = all.accessor<double, 2>();
+  const auto agreed = all.select(1, 0).max().item<int64_t>();
+  if (move != kDone && move != agreed) {
+    throw Error(
+        "the ranks call manual_backward and their optimizers in different "
+        "orders. A rank may only leave out the rest of its training_step");
+  }
+
+  std::vector<int> leaders;
+  for (int rank = 0; rank < group_.size(); ++rank) {
+    if (table[rank][0] == static_cast<double>(agreed) && table[rank][1] > 0) {
+      leaders.push_back(rank);
+    }
+  }
+  weight_ = move == agreed ? weight_ : 0;
+  if (agreed != kBackward && !leaders.empty() &&
+      std::ssize(leaders) < group_.size()) {
+    copy_state_from(leaders.front());
+  }
+  return agreed;
+}
+
+/// training_step may have clipped or cleared gradients, and changed learning
+/// rates. The ranks that follow cannot see that, so they get the results.
+void ManualSync::copy_state_from(int leader) {
+  StateDict own;
+  for (size_t i = 0; i < optimizers_.size() && group_.rank() == leader; ++i) {
+    for (size_t group = 0; group < optimizers_[i].group_count(); ++group) {
+      own.set_number(fmt::format("{}/lr/{}", i, group),
+                     optimizers_[i].lr(group));
+    }
+    if (const auto& scheduler = optimizers_[i].parts().scheduler) {
+      StateDict schedule;
+      scheduler->save(schedule);
+      own.insert(fmt::format("{}/scheduler/", i), schedule);
+    }
+  }
+  for (const auto& parameter : parameters_) {
+    if (group_.rank() == leader && parameter->grad().defined()) {
+      own.set("gradients/" + parameter.key(), parameter->grad().to_dense());
+    }
+  }
+
+  const StateDict state = gather_state(group_, own)[leader];
+  if (weight_ > 0) {
+    return;
+  }
+  for (size_t i = 0; i < optimizers_.size(); ++i) {
+    if (auto& scheduler = optimizers_[i].parts().scheduler) {
+      scheduler->load(state.under(fmt::format("{}/scheduler/", i)));
+    }
+    for (size_t group = 0; group < optimizers_[i].group_count(); ++group) {
+      optimizers_[i].set_lr(state.number(fmt::format("{}/lr/{}", i, group)),
+                            group);
+    }
+  }
+  for (const auto& parameter : parameters_) {
+    const auto name = "gradients/" + parameter.key();
+    parameter->mutable_grad() = state.contains(name)
+                                    ? state.tensor(name).to(parameter->device())
+                                    : at::Tensor();
+  }
+}
+
+}  // namespace levin::detail

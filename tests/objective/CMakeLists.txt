@@ -1,0 +1,2 @@
+levin_add_tests(objective)
+add_dependencies(test_objective plugin_fixtures)
