@@ -7,8 +7,9 @@ namespace {
 
 using metrics::Classification;
 
-/// The hits and the count in one plain loop. On a small batch, the six tensor
-/// operations that do the same would take a fifth of the whole step.
+/// Counts the correct predictions and the samples in one plain loop. On a small
+/// batch, the six tensor operations that do the same would take a fifth of the
+/// whole step.
 at::Tensor count_hits(const metrics::Samples& samples) {
   const auto scores = samples.scores.accessor<float, 2>();
   const auto labels = samples.labels.accessor<int64_t, 1>();

@@ -12,8 +12,8 @@ namespace {
 
 using metrics::Classification;
 
-/// The chance that a positive outranks a negative, with ties counting half.
-/// NaN unless there are both.
+/// The probability that a positive sample scores higher than a negative one,
+/// with ties counting half. It is NaN if either kind is missing.
 at::Tensor area_under_curve(const at::Tensor& scores,
                             const at::Tensor& is_positive) {
   const auto positives = scores.masked_select(is_positive);
@@ -26,8 +26,8 @@ at::Tensor area_under_curve(const at::Tensor& scores,
          (2 * positives.numel() * negatives.numel());
 }
 
-/// Each class's log-odds against the rest. They rank samples as the softmax
-/// does, but stay apart where it would round to 1.
+/// Each class's log-odds against the rest. They rank samples in the same order
+/// as the softmax, but remain distinct where the softmax would round to 1.
 at::Tensor log_odds(const at::Tensor& logits) {
   const auto logprobs = logits.log_softmax(1);
   const auto top = logits.argmax(1, /*keepdim=*/true);

@@ -8,7 +8,8 @@
 
 namespace metrics {
 
-/// A score of the form hits / chances for each class, and its average.
+/// A per-class score that divides the true positives by chances(), and its
+/// average over the classes.
 class ClassScore : public SummedMetric {
  public:
   static levin::OptionTable option_table() {
@@ -26,12 +27,13 @@ class ClassScore : public SummedMetric {
         threshold_(Classification::read_threshold(options)) {}
 
  protected:
-  /// What a class's hits are divided by, given how often it was the label and
-  /// how often the prediction.
+  /// Returns the denominator of each class's score, given how often the class
+  /// was the label and how often it was the prediction.
   virtual at::Tensor chances(const at::Tensor& labelled,
                              const at::Tensor& predicted) const = 0;
 
-  /// Three rows with a column for each class, or for class 1 alone.
+  /// Returns three rows of counts: true positives, labels and predictions.
+  /// There is a column for each class, or only for class 1 in a binary task.
   at::Tensor sum_of(const levin::Batch& data,
                     const at::Tensor& output) const final {
     const auto samples = task_.samples(data, output);
@@ -55,8 +57,9 @@ class ClassScore : public SummedMetric {
       return scores.squeeze();
     }
 
-    // A class that is never the label only counts if it has a score of its own:
-    // false alarms give it a precision, but it has no recall.
+    // A class that is never the label counts in the average only if its
+    // denominator is not 0. False positives give it a precision, but it has no
+    // recall.
     const auto weights = average_ == "weighted"
                              ? labelled
                              : (labelled + divisors).gt(0).to(at::kDouble);

@@ -13,8 +13,8 @@
 
 namespace metrics {
 
-/// The samples that count: scores as [N, C], and int64 labels as [N]. With one
-/// column the task is binary, and the score is that of class 1.
+/// The samples that are not ignored: scores as [N, C], and int64 labels as [N].
+/// With one column the task is binary, and the score is that of class 1.
 struct Samples {
   at::Tensor scores;
   at::Tensor labels;
@@ -74,7 +74,8 @@ class Classification {
     if (!samples.is_binary()) {
       return samples.scores.argmax(1);
     }
-    // Moving the threshold spares the scores a sigmoid, which would saturate.
+    // Convert the threshold to a logit, since a sigmoid of the scores could
+    // saturate.
     const double limit =
         takes_probs_ ? threshold : std::log(threshold / (1 - threshold));
     return samples.scores.squeeze(1).gt(limit).to(at::kLong);
@@ -88,7 +89,7 @@ class Classification {
       "threshold", "number", "0.5",
       "With one score a sample, the probability above which it is class 1."};
 
-  /// The rows for these options, followed by a metric's own.
+  /// Returns an option table with the shared options, followed by `own`.
   static levin::OptionTable with(const levin::OptionTable& own) {
     levin::OptionTable table = {{"target_field", "string", R"("y")",
                                  "The batch field with the class numbers."},
@@ -102,8 +103,9 @@ class Classification {
   }
 
  private:
-  /// Whether two shapes list their elements in one order. Counting alone would
-  /// pair [B, T] with [T, B].
+  /// Whether tensors of these shapes correspond element by element when
+  /// flattened. Comparing only their element counts would match [B, T] with
+  /// [T, B].
   static bool line_up(c10::IntArrayRef first, c10::IntArrayRef second) {
     auto a = first.vec();
     auto b = second.vec();
@@ -121,8 +123,8 @@ class Classification {
            line_up(output.sizes().slice(0, output.dim() - 1), target.sizes());
   }
 
-  /// Only on the CPU, since reading the labels on a device means waiting for
-  /// it.
+  /// Checks only on the CPU, since reading labels from a device would mean
+  /// waiting for it.
   void check_labels(const Samples& samples) const {
     if (!samples.labels.is_cpu()) {
       return;
@@ -138,7 +140,7 @@ class Classification {
     }
   }
 
-  /// Only on the CPU, too.
+  /// Like check_labels(), this checks only on the CPU.
   void check_probs(const Samples& samples) const {
     if (!takes_probs_ || !samples.scores.is_cpu()) {
       return;

@@ -36,7 +36,8 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
   }
 
   void update(const at::Tensor& loss, int64_t count) override {
-    // Tensor arithmetic on one number would cost microseconds a step.
+    // Use plain doubles where possible, since tensor operations on one number
+    // would add microseconds to each step.
     if (count > 0 && loss.defined() && loss.numel() == 1 && loss.is_cpu() &&
         sum_.is_cpu()) {
       const double factor = takes_average_ ? static_cast<double>(count) : 1;
@@ -104,7 +105,8 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
     // Widen before multiplying, or the product is rounded to float32.
     const auto wide = loss.detach().reshape({}).to(at::kDouble);
     if (count == 0) {
-      // The loss of no measurements is often NaN, and must not poison the sum.
+      // A loss over zero measurements is often NaN, which must not reach the
+      // sum.
       return takes_average_ ? zero() : wide.nan_to_num(0, 0, 0);
     }
     return takes_average_ ? wide * count : wide;
@@ -124,8 +126,9 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
         syncs_on_step_ ? own_group_.value_or(group) : levin::Group());
   }
 
-  /// Pools copies, so that asking again never counts anything twice. A float64
-  /// holds any count below 2^53 exactly, so one collective carries both.
+  /// All-reduces copies of the sum and the count, so that a second call counts
+  /// nothing twice. A float64 holds any count below 2^53 exactly, so one
+  /// collective carries both.
   static at::Tensor average(const at::Tensor& sum, int64_t count,
                             const levin::Group& group) {
     const auto totals =

@@ -22,15 +22,16 @@ class LEVIN_API GlobalAverageLoss : public Metric {
   /// take_avg_loss is false.
   virtual void update(const at::Tensor& loss, int64_t count) = 0;
 
-  /// Updates, and returns this batch's own average: over all ranks with the
-  /// option dist_sync_on_step, and then every rank must call it.
+  /// Calls update(), and returns the average of this batch alone. With the
+  /// option dist_sync_on_step it averages over all ranks, and every rank must
+  /// call it.
   virtual at::Tensor forward(const at::Tensor& loss, int64_t count) = 0;
 
   /// The float64 average over all ranks' measurements, or NaN if there are
   /// none. Every rank of the group must call it.
   virtual at::Tensor compute() = 0;
 
-  /// Limits the pooling to these ranks.
+  /// Averages over the ranks of `group` only.
   virtual void set_process_group(const Group& group) = 0;
 };
 

@@ -14,7 +14,8 @@ namespace metrics {
 class SummedMetric : public levin::Metric {
  public:
   at::Tensor compute(levin::Group& group) final {
-    // A rank that saw no data does not know the sum's shape, so this gathers.
+    // This uses all_gather rather than all_reduce, because a rank that saw no
+    // data does not know the shape of the sum.
     at::Tensor total;
     for (const auto& sum : group.all_gather(sum_)) {
       if (sum.defined()) {
@@ -59,7 +60,8 @@ class SummedMetric : public levin::Metric {
   /// The metric's value, from the sum over some batches.
   virtual at::Tensor finish(const at::Tensor& sum) const = 0;
 
-  /// A sum of two numbers: that of `values`, and how many they are.
+  /// Returns a float64 tensor of two numbers: the sum of `values`, and their
+  /// count.
   static at::Tensor total_and_count(const at::Tensor& values) {
     auto sum = values.new_full({2}, values.numel(),
                                values.options().dtype(at::kDouble));

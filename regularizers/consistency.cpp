@@ -52,7 +52,8 @@ class Consistency final : public levin::Regularizer {
       return {.value = 1 - ((output * other).sum() / lengths)};
     }
 
-    // A class that both rule out is no disagreement, but -inf - -inf is NaN.
+    // If both sides give a class a log-probability of -inf, they do not differ
+    // there, but the subtraction would give NaN.
     const auto gap =
         (output - pair).masked_fill(output.isneginf() & pair.isneginf(), 0);
     if (metric_ == "kl") {

@@ -37,12 +37,14 @@ class Entropy final : public levin::Regularizer {
     auto logprobs =
         temperature_ == 1 ? output : (output / temperature_).log_softmax(-1);
 
-    // Masking the product instead would leave 0 * -inf in the backward pass.
+    // Mask the log-probabilities and not the product p * log(p), which would
+    // leave 0 * -inf in the backward pass.
     constexpr double kNegligible = -50;
     logprobs = logprobs.masked_fill(logprobs <= kNegligible, 0);
     auto entropy = -(logprobs.exp() * logprobs).sum(-1);
 
-    // One class has no entropy, and dividing by log(1) would make that NaN.
+    // With a single class the entropy is 0, and dividing by log(1) would turn
+    // it into NaN.
     if (normalizes_ && output.size(-1) > 1) {
       entropy = entropy / std::log(output.size(-1));
     }

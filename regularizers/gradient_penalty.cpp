@@ -32,7 +32,8 @@ levin::Function find_function(const levin::Options& option,
       offered.empty() ? "none" : c10::Join(", ", offered)));
 }
 
-/// The tensor itself if gradients reach it, else a copy that they do reach.
+/// Returns the tensor if it requires gradients, or else a detached alias that
+/// does.
 at::Tensor differentiable(const at::Tensor& tensor) {
   if (!tensor.is_floating_point()) {
     throw levin::Error(
@@ -138,7 +139,8 @@ class GradientPenalty final : public levin::Regularizer {
           "without a loss_fn, the mode \"input\" needs Step::loss, and "
           "prepare() to have run before the forward pass");
     }
-    // The mean's gradient shrinks as the batch grows; that of the sum does not.
+    // Multiplying by the step's weight turns the mean loss into a sum, whose
+    // gradient for each sample does not shrink as the batch grows.
     return {.value = penalty(context.gradient(
                 context.base_loss() * context.step_weight(), point))};
   }

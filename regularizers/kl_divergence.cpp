@@ -9,7 +9,8 @@ namespace {
 
 /// KL(a || b) for each row of log-probabilities.
 at::Tensor divergence(const at::Tensor& a, const at::Tensor& b) {
-  // Zeroing both sides makes a term vanish without -inf reaching the gradient.
+  // Where a's probability is negligible, both log-probabilities are set to 0.
+  // That makes the term 0, and keeps -inf out of the gradient.
   const auto is_negligible = a.exp() <= 1e-10;
   const auto kept = a.masked_fill(is_negligible, 0);
   const auto gap = kept - b.masked_fill(is_negligible, 0);
@@ -92,7 +93,8 @@ class KlDivergence final : public levin::Regularizer {
       return
           [compute = context.function(*function),
            input = options.get("input_field", "x")](const levin::Batch& data) {
-            // The reference must not move to meet the output.
+            // No gradient may reach the reference, or training would pull it
+            // towards the output.
             const c10::NoGradGuard no_grad;
             return compute(data[input]);
           };

@@ -35,7 +35,8 @@ class Orthogonality final : public levin::Regularizer {
                       const levin::Context& /*context*/) override {
     auto tensors = target_.of(data, output);
     if (target_.is_parameters()) {
-      // Biases have no rows. A convolution's rows are its filters.
+      // Vectors such as biases are skipped. A convolution's weight is flattened
+      // to one row for each filter.
       std::erase_if(tensors,
                     [](const at::Tensor& tensor) { return tensor.dim() < 2; });
       for (auto& tensor : tensors) {

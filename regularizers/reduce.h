@@ -6,8 +6,8 @@
 
 namespace regularizers {
 
-/// The "reduction" option. "none" is for direct calls: a Trainer needs a
-/// scalar.
+/// Applies the "reduction" option. "none" works only when the plugin is called
+/// directly, since a Trainer needs a scalar.
 class Reduce {
  public:
   explicit Reduce(const levin::Options& options)

@@ -14,7 +14,8 @@ using Tensors = std::vector<at::Tensor>;
 class Target {
  public:
   Target(const levin::Options& options, const levin::Context& context) {
-    // Naming a field or parameters says which target is meant.
+    // The first kind is the default. Setting the option "field" or "parameters"
+    // makes that kind the default target.
     std::vector<std::string> kinds = {"logprobs", "probs", "field",
                                       "parameters"};
     for (size_t i = 2; i < kinds.size(); ++i) {
@@ -55,7 +56,7 @@ class Target {
     return {kind_ == "probs" ? output.exp() : output};
   }
 
-  /// The rows for these options, followed by a plugin's own.
+  /// Returns an option table with the target's options, followed by `own`.
   static levin::OptionTable with(const levin::OptionTable& own) {
     levin::OptionTable table = {
         {"target", "string", R"("logprobs")",

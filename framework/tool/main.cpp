@@ -88,8 +88,8 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::RequiredError& error) {
-    // CLI11 would say that a subcommand is missing, and not name the wrong
-    // word.
+    // For a misspelled subcommand, CLI11 only says that one is required. Report
+    // the unknown word instead.
     const auto unknown = app.remaining(/*recurse=*/true);
     if (unknown.empty()) {
       app.exit(error);

@@ -1,4 +1,5 @@
-// levin plot: a panel for each logged quantity, with its stages together.
+// levin plot draws a panel for each logged quantity, with its training,
+// validation and test curves together.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -41,7 +42,7 @@ std::string escaped(std::string_view text) {
     if (std::string_view("<>&\"'").find(letter) != std::string::npos) {
       xml += fmt::format("&#{};", static_cast<int>(letter));
     } else {
-      // XML has no spelling for most control characters.
+      // XML cannot represent most control characters, so they become spaces.
       xml += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
     }
   }
@@ -81,7 +82,7 @@ std::map<std::string, Curves> read_panels(const std::filesystem::path& file) {
   return panels;
 }
 
-/// Maps values to pixels, and knows round numbers to mark.
+/// Maps values to pixels, and picks round numbers for the ticks.
 struct Axis {
   double low = INFINITY;
   double high = -INFINITY;

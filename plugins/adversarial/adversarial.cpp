@@ -14,28 +14,29 @@ namespace {
 using adversarial::Role;
 using adversarial::Tensors;
 
-/// Keeps gradients off a network, and then restores each parameter's own flag.
-class Frozen {
+/// Turns off requires_grad for a network's parameters, and restores each
+/// parameter's flag when it is destroyed.
+class FreezeGuard {
  public:
-  explicit Frozen(const levin::Network& network) {
+  explicit FreezeGuard(const levin::Network& network) {
     for (const auto& parameter : network.parameters) {
       if (parameter->requires_grad()) {
-        thawed_.push_back(parameter->requires_grad_(false));
+        frozen_.push_back(parameter->requires_grad_(false));
       }
     }
   }
 
-  Frozen(const Frozen&) = delete;
-  Frozen& operator=(const Frozen&) = delete;
+  FreezeGuard(const FreezeGuard&) = delete;
+  FreezeGuard& operator=(const FreezeGuard&) = delete;
 
-  ~Frozen() {
-    for (const auto& parameter : thawed_) {
+  ~FreezeGuard() {
+    for (const auto& parameter : frozen_) {
       parameter.requires_grad_(true);
     }
   }
 
  private:
-  Tensors thawed_;
+  Tensors frozen_;
 };
 
 levin::Network take_adversary(const levin::Options& spec,
@@ -113,7 +114,7 @@ class Adversarial final : public levin::AdversarialLoss {
 
   levin::Term forward(const at::Tensor& fake, const at::Tensor& real,
                       const at::Tensor& condition) override {
-    const Frozen frozen(adversary_);
+    const FreezeGuard frozen(adversary_);
     const auto on_fake = adversary_.forward(fake, condition);
     const auto loss = criteria_.loss(on_fake.outputs, Role::kGenerator);
     if (feature_weight_ == 0) {
@@ -202,8 +203,9 @@ class Adversarial final : public levin::AdversarialLoss {
   }
 
  private:
-  /// To nested terms, "adversary" is the sum of all its logits under the
-  /// current condition, whose gradient is each sample's own.
+  /// Offers nested terms the function "adversary", which sums the adversary's
+  /// logits under the current condition. The gradient of that sum with respect
+  /// to a sample is the gradient of that sample's own logits.
   levin::Context nested_context() {
     levin::Context nested = context_.nested("adversary", adversary_);
     nested.offer("adversary", [this](const at::Tensor& input) {
@@ -222,7 +224,8 @@ class Adversarial final : public levin::AdversarialLoss {
     condition_ = condition.defined() ? condition.detach() : condition;
     penalties_.prepare(data);
 
-    // Two passes, so that batch statistics never mix the two kinds.
+    // Fake and real samples get separate forward passes, so that batch
+    // normalization never mixes their statistics.
     const auto on_fake = adversary_.forward(data["fake"], condition_).outputs;
     const auto on_real = adversary_.forward(data["real"], condition_).outputs;
     const auto loss = criteria_.loss(on_fake, Role::kAdversaryOnFake) +
@@ -240,7 +243,8 @@ class Adversarial final : public levin::AdversarialLoss {
     context_.minimize(optimizer_, {}, 0);
   }
 
-  /// One step's rows of every field that has a row for each fake sample.
+  /// Returns the slice of the batch for one adversary step. A field that does
+  /// not have a row for each fake sample is passed on whole.
   levin::Batch part_of(const levin::Batch& samples, int64_t step) const {
     const int64_t rows = samples["fake"].size(0);
     levin::Batch part;

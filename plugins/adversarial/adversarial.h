@@ -15,14 +15,15 @@ namespace levin {
 
 class LEVIN_API AdversarialLoss : public Loss {
  public:
-  /// A mean loss. The targets have the logits' shape, and are 1 for the kind of
-  /// sample that the option high_means names and 0 for the other.
+  /// Returns a loss that is averaged to a scalar. The targets have the logits'
+  /// shape, and are 1 for the kind of sample that the option high_means names
+  /// and 0 for the other.
   using Criterion = std::function<at::Tensor(const at::Tensor& logits,
                                              const at::Tensor& targets)>;
 
-  /// One step of the adversary, on detached inputs. Returns its loss from
-  /// before the step. Do not call it between forward() and that loss's backward
-  /// pass.
+  /// Trains the adversary for one step on detached inputs, and returns its loss
+  /// from before the step. Do not call it between forward() and the backward
+  /// pass of the loss that forward() returned.
   virtual at::Tensor train_adv(const at::Tensor& fake, const at::Tensor& real,
                                const at::Tensor& condition = {}) = 0;
 

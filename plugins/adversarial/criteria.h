@@ -10,7 +10,8 @@ namespace adversarial {
 
 using Tensors = std::vector<at::Tensor>;
 
-/// Who is being scored, and on what.
+/// Which loss is wanted: the adversary's on real or on fake samples, or the
+/// generator's.
 enum class Role : uint8_t { kAdversaryOnReal, kAdversaryOnFake, kGenerator };
 
 /// Turns what an adversary puts out into losses.
@@ -27,7 +28,8 @@ class Criteria {
   at::Tensor feature_loss(const std::vector<Tensors>& fake,
                           const std::vector<Tensors>& real) const;
 
-  /// The sum of one value for each sub-discriminator, or their mean.
+  /// Combines one value from each sub-discriminator into their mean, or into
+  /// their sum if the option normalize is false.
   at::Tensor combined(const Tensors& values) const;
 
  private:

@@ -11,7 +11,8 @@
 namespace adversarial {
 namespace {
 
-/// A row for each sample, even if a sample is one number or there are none.
+/// Flattens each sample to a row. This also works for scalar samples and for an
+/// empty batch.
 at::Tensor as_rows(const at::Tensor& samples) {
   return samples.unsqueeze(-1).flatten(1);
 }
@@ -65,7 +66,8 @@ levin::Network make_mlp(const levin::Options& spec,
   widths.insert(widths.begin(), options["in_features"].as<int64_t>(kPositive));
   widths.push_back(1);
 
-  // As torch::nn::Linear starts, but from the plugin's own generator.
+  // The weights are initialized as in torch::nn::Linear, but are drawn from the
+  // plugin's own generator.
   const auto device = context.tensor_options().device();
   const auto type = context.tensor_options().dtype().toScalarType();
   levin::Network network;

@@ -29,7 +29,8 @@ class CsvLogger final : public Callback {
     ++row_count_;
   }
 
-  // Settles the count of rows before it is saved.
+  // Brings the file and row_count_ up to date before a checkpoint can save the
+  // count.
   void on_train_start(Run& run) override {
     if (run.group().rank() == 0 && fs::exists(run.log_dir() / "metrics.csv")) {
       rewrite(run.log_dir() / "metrics.csv", {});
@@ -49,13 +50,14 @@ class CsvLogger final : public Callback {
   }
 
  private:
-  /// Writes the file anew with room for `next`, and opens it to append.
+  /// Rewrites the file with any new columns that `next` needs, and reopens it
+  /// for appending.
   void rewrite(const fs::path& path, const CsvRow& next) {
     auto rows =
         fs::exists(path) ? read_metrics_csv(path).rows : std::vector<CsvRow>();
 
-    // What the fit logged after its checkpoint it will now log again. A test
-    // that followed it will not be repeated, so its rows stay.
+    // A resumed fit logs the rows after its checkpoint again, so the old ones
+    // are dropped. Rows from a test are kept, because the test is not repeated.
     if (const auto kept = std::exchange(rows_to_keep_, std::nullopt);
         kept && *kept < std::ssize(rows)) {
       const auto is_of_fit = [](const CsvRow& row) {

@@ -45,14 +45,15 @@ class Ema final : public Callback {
 
   void on_train_batch_end(Run& run, const Step& /*step*/,
                           const Batch& /*batch*/) override {
-    catch_up(run);
+    update_average(run);
   }
 
-  // A stream's last, short window is stepped after its last batch has ended.
-  void on_train_epoch_end(Run& run) override { catch_up(run); }
+  // If a stream ends partway through an accumulation window, the last optimizer
+  // step comes after on_train_batch_end.
+  void on_train_epoch_end(Run& run) override { update_average(run); }
 
   void on_validation_start(Run& run) override {
-    catch_up(run);
+    update_average(run);
     swap();
   }
 
@@ -89,7 +90,7 @@ class Ema final : public Callback {
   }
 
  private:
-  void catch_up(const Run& run) {
+  void update_average(const Run& run) {
     const int64_t step = run.global_step();
     if (step <= seen_step_) {
       return;
@@ -99,8 +100,8 @@ class Ema final : public Callback {
       return;
     }
 
-    // The average starts as the first trained weights, never as the initial
-    // ones.
+    // The average starts from the weights at its first update, so it never
+    // includes the untrained ones.
     const c10::NoGradGuard no_grad;
     for (const auto& weight : weights_) {
       if (const at::Tensor* average = averages_.find(weight.key())) {
@@ -111,7 +112,8 @@ class Ema final : public Callback {
     }
   }
 
-  /// Before the first update there is no average, and the model stays as it is.
+  /// Swaps the model's weights with their averages. Before the first update
+  /// there are no averages, and the model stays as it is.
   void swap() {
     const c10::NoGradGuard no_grad;
     for (auto& average : averages_) {

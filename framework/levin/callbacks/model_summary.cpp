@@ -27,7 +27,7 @@ struct ParameterCount {
 };
 
 /// "torch::nn::LinearImpl" is known to its users as "Linear".
-std::string familiar_name(std::string_view type) {
+std::string short_type_name(std::string_view type) {
   type = type.substr(0, type.find('<'));
   type.remove_prefix(type.rfind(':') + 1);
   type.remove_suffix(type.ends_with("Impl") ? 4 : 0);
@@ -58,7 +58,7 @@ class ModelSummary final : public Callback {
     for (const auto& submodule : submodules_of(run.module())) {
       if (submodule.depth > 0 &&
           (max_depth_ < 0 || submodule.depth <= max_depth_)) {
-        rows.push_back({submodule.name, familiar_name(submodule.type),
+        rows.push_back({submodule.name, short_type_name(submodule.type),
                         submodule.is_training ? "train" : "eval",
                         std::to_string(ParameterCount(*submodule.module).all)});
       }

@@ -46,7 +46,9 @@ class Profiler final : public Callback {
     enter(fmt::format("plugin {}", label));
   }
 
-  // Terms overlap, since all losses update first. So each gives its own time.
+  // The start and end hooks of different terms interleave, since all losses are
+  // updated before any term is computed. So a term's time comes from its
+  // report.
   void on_term_end(Run& /*run*/, const TermReport& term) override {
     Phase& own = phase(fmt::format("plugin {}", term.label()));
     own.seconds += term.seconds();

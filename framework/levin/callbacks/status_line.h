@@ -11,8 +11,8 @@
 
 namespace levin::detail {
 
-/// A whole run's values in a few characters. When it is full it averages
-/// neighbours, so it never grows.
+/// Draws a whole run's values in a few characters. When its buffer is full, it
+/// averages neighbouring points, so its memory stays bounded.
 class LEVIN_API Sparkline {
  public:
   static constexpr size_t kWidth = 16;
@@ -36,10 +36,11 @@ struct Status {
   std::string curve{};
 };
 
-/// For a log file: no bar, no curve and no colour.
+/// Formats the status for a log file, without the bar, the curve or colour.
 LEVIN_API std::string plain_line(const Status& status);
 
-/// For a terminal. It leaves out what matters least until it fits.
+/// Formats the status for a terminal. It drops the least important parts until
+/// the line fits in `columns`.
 LEVIN_API std::string live_line(const Status& status, size_t columns,
                                 bool has_colour);
 

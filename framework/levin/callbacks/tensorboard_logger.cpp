@@ -51,13 +51,14 @@ class TensorBoardLogger final : public Callback {
       return *file_;
     }
 
-    // A resumed fit goes on in its file, from where the checkpoint was saved.
+    // A resumed fit appends to its old event file, after truncating it to the
+    // size that it had at the checkpoint.
     constexpr std::string_view kPrefix = "events.out.tfevents.";
     const fs::path folder = run.log_dir();
-    const bool goes_on = name_.starts_with(kPrefix) &&
-                         fs::is_regular_file(folder / name_) &&
-                         fs::file_size(folder / name_) >= size_to_keep_;
-    if (goes_on) {
+    const bool continues_file = name_.starts_with(kPrefix) &&
+                                fs::is_regular_file(folder / name_) &&
+                                fs::file_size(folder / name_) >= size_to_keep_;
+    if (continues_file) {
       fs::resize_file(folder / name_, size_to_keep_);
     } else {
       const auto now = std::chrono::system_clock::now().time_since_epoch() /
@@ -67,7 +68,7 @@ class TensorBoardLogger final : public Callback {
     }
 
     file_ = std::make_unique<File>(folder / name_, File::Mode::kAppend);
-    if (!goes_on) {
+    if (!continues_file) {
       file_->write(file_version_record() +
                    hyperparameters_record(run.config()));
     }

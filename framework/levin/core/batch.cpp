@@ -16,8 +16,9 @@ struct Batch::Data {
   std::optional<int64_t> size;
   std::vector<std::pair<std::string, Extent>> extents;
 
-  /// A scan is fastest for a batch's few fields. A file may hold a million, so
-  /// those after the first few are listed here.
+  /// A linear search is fastest for the few fields of a typical batch. A batch
+  /// read from a file may have a million, so the fields after the first
+  /// kScanned are indexed in a map.
   static constexpr size_t kScanned = 32;
   std::map<std::string, size_t, std::less<>> later_positions;
 

@@ -14,16 +14,17 @@
 
 namespace levin {
 
-/// Which part of a field is real, where a batch's fields differ in what their
-/// rows stand for. Plugins are handed only that part.
+/// Says which rows of a field are real and which are padding, for batches whose
+/// fields have different kinds of rows. Plugins receive only the real rows.
 struct Extent {
-  /// What the rows stand for, such as "nodes". Fields of one level line up.
+  /// What the rows stand for, such as "nodes". Fields with the same level have
+  /// corresponding rows.
   std::string level;
 
-  /// How many are real. They come first, and the rest is padding.
+  /// The number of real rows. They come first, and the rest is padding.
   int64_t real = 0;
 
-  /// The dimension that counts them.
+  /// The dimension along which the rows are counted.
   int64_t dimension = 0;
 };
 
@@ -40,7 +41,7 @@ class LEVIN_API Batch {
   Batch& operator=(Batch&& other) noexcept;
   ~Batch();
 
-  /// A missing field is an Error that lists the fields there are.
+  /// Throws an Error that lists the batch's fields if `name` is not among them.
   const at::Tensor& operator[](std::string_view name) const;
   bool contains(std::string_view name) const;
   std::span<const Field> fields() const;
@@ -52,8 +53,8 @@ class LEVIN_API Batch {
   int64_t size() const;
   void set_size(int64_t samples);
 
-  /// A field's extent, or null. It lasts until the field's shape changes along
-  /// that dimension.
+  /// Returns a field's extent, or null if it has none. set() drops the extent
+  /// if it changes the field's length along the extent's dimension.
   const Extent* extent(std::string_view name) const;
   void set_extent(std::string_view name, Extent extent);
 

@@ -52,21 +52,22 @@ struct Table::Data {
   void check_widths();
   std::optional<char> guess_decimal(const std::vector<size_t>& wanted) const;
 
-  /// How one request reads its cells.
-  struct Reading {
+  /// How one call of numbers() or labels() parses its cells.
+  struct CellFormat {
     std::optional<char> decimal;
     std::optional<double> missing;
-    std::string_view if_missing;  // what is expected, where nothing fills in
+    std::string_view if_missing;  // the error's text if `missing` is unset
   };
-  double number(const CsvRecord& row, size_t column, const Reading& how) const;
+  double number(const CsvRecord& row, size_t column,
+                const CellFormat& how) const;
   at::Tensor matrix(const std::vector<size_t>& wanted, at::ScalarType type,
-                    Reading how) const;
+                    CellFormat how) const;
 };
 
 namespace {
 
-/// "cat" and "Cat." are most often one class, typed twice. But "a" and "A" may
-/// well be two, so this is no error.
+/// Labels such as "cat" and "Cat." are most often two spellings of one class.
+/// But "a" and "A" may well be two classes, so this only warns.
 void warn_of_lookalikes(const std::string& file, const std::string& column,
                         const detail::Names& classes) {
   std::map<std::string, std::string> by_letters;
@@ -103,8 +104,9 @@ void Table::Data::check_widths() {
   }
 }
 
-/// Goes by the cells that read as a number with only one of the two marks.
-/// Other columns say nothing: they may hold dates, such as 24.12.
+/// Guesses the decimal mark from the cells that parse with only one of the two
+/// marks. Only the wanted columns count, since others may hold dates like
+/// 24.12.
 std::optional<char> Table::Data::guess_decimal(
     const std::vector<size_t>& wanted) const {
   int64_t points = 0;
@@ -127,7 +129,7 @@ std::optional<char> Table::Data::guess_decimal(
 }
 
 double Table::Data::number(const CsvRecord& row, size_t column,
-                           const Reading& how) const {
+                           const CellFormat& how) const {
   const auto& cell = row.cells[column];
   if (detail::is_missing_value(cell)) {
     if (!how.missing) {
@@ -143,7 +145,8 @@ double Table::Data::number(const CsvRecord& row, size_t column,
                             : "a number");
   }
   if (!how.decimal) {
-    // Only a comma-separated file makes a lone point beyond doubt.
+    // A cell such as 1.234 parses with either decimal mark. It is accepted only
+    // if it has no comma and the delimiter is not a semicolon.
     const auto other = parse_number(cell, ',');
     const bool is_plain =
         options.delimiter != ';' && cell.find(',') == std::string::npos;
@@ -158,7 +161,7 @@ double Table::Data::number(const CsvRecord& row, size_t column,
 }
 
 at::Tensor Table::Data::matrix(const std::vector<size_t>& wanted,
-                               at::ScalarType type, Reading how) const {
+                               at::ScalarType type, CellFormat how) const {
   if (!how.decimal) {
     how.decimal = guess_decimal(wanted);
   }
@@ -171,7 +174,8 @@ at::Tensor Table::Data::matrix(const std::vector<size_t>& wanted,
     }
   }
 
-  // Beyond this, reading a whole number as a double may have rounded it.
+  // A whole number above this limit may have been rounded when it was parsed as
+  // a double.
   constexpr double kLargestExact = 9e15;
   auto result = exact.to(type);
   const bool is_whole = at::isIntegralType(type, /*includeBool=*/true);
@@ -260,7 +264,8 @@ Labels Table::labels(const std::string& column,
   for (const auto& row : data_->rows) {
     found.insert(row.cells[position]);
   }
-  // One number makes it a column of numbers, so a stray word is an error.
+  // If any cell is a number, the whole column is read as numbers, so that a
+  // stray word in it is an error.
   if (classes.empty() && std::ranges::any_of(found, detail::is_number)) {
     const auto codes = data_->matrix({position}, at::kLong,
                                      {.decimal = data_->options.decimal,

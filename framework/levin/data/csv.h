@@ -12,20 +12,20 @@
 
 namespace levin {
 
-/// What is left unset is worked out from the file. Where the file leaves it in
-/// doubt, reading fails with a message that names the option to set.
+/// Options that are unset are inferred from the file. If the file is ambiguous,
+/// reading fails with a message that names the option to set.
 struct CsvOptions {
   std::optional<char> delimiter{};
 
   /// '.' or ','.
   std::optional<char> decimal{};
 
-  /// Unset, a header is expected, and one that looks like data is an error.
-  /// Without a header the columns are named "0", "1" and so on.
+  /// If unset, the file must have a header, and a header that looks like data
+  /// is an error. If false, the columns are named "0", "1" and so on.
   std::optional<bool> header{};
 
-  /// The value of an empty cell, NA or NaN in numbers(). Unset, such a cell is
-  /// an error, as it always is among labels.
+  /// The value that numbers() gives to an empty cell, NA or NaN. If unset, such
+  /// a cell is an error. labels() never uses this value.
   std::optional<double> missing{};
 };
 

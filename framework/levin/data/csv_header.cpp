@@ -26,8 +26,8 @@ std::span<const std::string> first_cells(const CsvRecord& row, size_t width) {
   return std::span(row.cells).first(std::min(width, row.cells.size()));
 }
 
-/// The first column that a row would leave without a name, or else `width`. An
-/// index column, which comes first, needs none.
+/// Returns the first column that would have no name if `row` were the header,
+/// or `width` if all are named. Column 0 may be an index, which needs no name.
 size_t first_gap(const CsvRecord& row, size_t width) {
   const auto cells = first_cells(row, width);
   return std::find(cells.begin() + 1, cells.end(), "") - cells.begin();
@@ -40,7 +40,8 @@ bool is_too_full_for_a_title(const CsvRecord& row, size_t width) {
   return filled >= 2 && 2 * filled >= width;
 }
 
-/// Whether a row that has numbers has them wherever the next one does.
+/// Whether `cells` has a number, or a marker such as NA, in every column where
+/// the next row has a number.
 bool looks_like_data(std::span<const std::string> cells,
                      const CsvRecord* next) {
   for (size_t i = 0; i < cells.size(); ++i) {
@@ -84,7 +85,8 @@ Names take_header(std::vector<CsvRecord>& rows, const CsvOptions& options,
   }
   const auto names = first_cells(*header, width);
 
-  // With numbers in it, it may be the first full row of the data instead.
+  // A header that contains numbers may really be the first complete row of
+  // data.
   if (std::ranges::any_of(names, is_number)) {
     for (const CsvRecord& row : std::span(rows.begin(), header)) {
       if (is_too_full_for_a_title(row, width)) {

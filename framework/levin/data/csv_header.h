@@ -9,7 +9,8 @@
 
 namespace levin::detail {
 
-/// The columns' names. Only the data stays in `rows`. `file` is for messages.
+/// Returns the column names, and removes the header and any title above it from
+/// `rows`. `file` is used in error messages.
 Names take_header(std::vector<CsvRecord>& rows, const CsvOptions& options,
                   std::string_view file);
 

@@ -16,7 +16,8 @@ void replace_all(std::string& text, std::string_view from, char to) {
   }
 }
 
-/// Removes the marks from "12,345,678". False if they are out of place.
+/// Removes the thousands separators from text such as "12,345,678". Returns
+/// false if they are misplaced.
 bool remove_grouping(std::string& digits, std::string_view marks) {
   const size_t first = digits.find_first_of(marks);
   if (first == std::string::npos) {

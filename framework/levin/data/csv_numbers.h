@@ -6,8 +6,8 @@
 
 namespace levin::detail {
 
-/// Reads "1,234.5" if `decimal` is '.', and "1.234,5" if it is ','. Marks
-/// between thousands must stand in their right places.
+/// Reads "1,234.5" if `decimal` is '.', and "1.234,5" if it is ','. Thousands
+/// separators are accepted only between groups of three digits.
 std::optional<double> parse_number(std::string_view cell, char decimal);
 
 /// Whether a cell is a number with either decimal mark.

@@ -128,7 +128,8 @@ char guess_delimiter(std::string_view text) {
   char best = ',';
   int64_t best_count = 0;
 
-  // The comma comes last and so loses ties: it may be the decimal mark.
+  // The comma is tried last so that it loses ties, since it may be the decimal
+  // mark.
   for (const char delimiter : {'\t', ';', '|', ','}) {
     try {
       const auto records = split_csv(text, delimiter, "", kSampleRows);

@@ -18,8 +18,8 @@ struct CsvRecord {
 
 bool is_blank(const CsvRecord& record);
 
-/// Leaves out blank rows, but for a lone `""`: that is how a table of one
-/// column writes an empty cell. `file` is for messages.
+/// Skips blank rows, except for a lone `""`, which is how a one-column table
+/// writes an empty cell. `file` is used in error messages.
 LEVIN_API std::vector<CsvRecord> split_csv(
     std::string_view text, char delimiter, std::string_view file,
     size_t most_records = std::numeric_limits<size_t>::max());
@@ -27,7 +27,7 @@ LEVIN_API std::vector<CsvRecord> split_csv(
 /// The delimiter that splits the first rows most evenly.
 char guess_delimiter(std::string_view text);
 
-/// The commonest number of cells in a row. Of equally common ones, the largest.
+/// The most common number of cells in a row. A tie goes to the larger number.
 size_t usual_width(const std::vector<CsvRecord>& records);
 
 }  // namespace levin::detail

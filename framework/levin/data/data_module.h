@@ -15,7 +15,8 @@ class LEVIN_API DataModule {
  public:
   virtual ~DataModule();
 
-  /// Called before a stage's loaders are asked for, and after its end.
+  /// setup() is called before a stage's loaders are requested, and teardown()
+  /// after the stage ends.
   virtual void setup(Stage /*stage*/) {}
   virtual void teardown(Stage /*stage*/) {}
 

@@ -91,8 +91,8 @@ NextBatch DatasetLoader::open(const Pass& pass) const {
       detail::Prefetcher::Plan{.first = pass.first_batch,
                                .end = batch_count_,
                                .workers = options_.num_workers,
-                               .most_ahead = int64_t{options_.num_workers} *
-                                             options_.prefetch_factor});
+                               .max_pending = int64_t{options_.num_workers} *
+                                              options_.prefetch_factor});
   return [prefetcher] { return prefetcher->next(); };
 }
 

@@ -23,7 +23,8 @@ struct DatasetLoaderOptions {
   bool shuffle = false;
   bool drop_last = false;
 
-  /// Threads that make batches ahead. With 0 the training thread makes them.
+  /// The number of threads that prefetch batches. With 0, the training thread
+  /// makes each batch itself.
   int num_workers = 0;
 
   /// How many batches each worker may have waiting.
@@ -33,8 +34,9 @@ struct DatasetLoaderOptions {
   std::function<Batch(const std::vector<Batch>& samples)> collate{};
 };
 
-/// Batches from a Dataset. They are the same for any number of workers, and a
-/// worker's exception reaches the caller when its batch is due.
+/// Loads batches from a Dataset. The batches do not depend on the number of
+/// workers. An exception in a worker is rethrown when the caller asks for the
+/// batch that failed.
 class LEVIN_API DatasetLoader : public Loader {
  public:
   explicit DatasetLoader(Dataset dataset, DatasetLoaderOptions options = {});

@@ -50,8 +50,8 @@ class GzipReader {
     }
   }
 
-  /// A packed file does not say how much it holds, so the memory grows with
-  /// what comes out of it. Real data sets fit at the first try.
+  /// A gzipped file's true size is not known in advance, so the tensor grows as
+  /// data is decompressed. Typical data sets fit in the first allocation.
   at::Tensor elements(int64_t count, at::ScalarType type) {
     const auto first_try =
         static_cast<int64_t>(8 * size_ / c10::elementSize(type));

@@ -9,8 +9,8 @@
 
 namespace levin {
 
-/// Which pass over the data is wanted. A loader's batches must follow from
-/// this alone: that is what lets a run resume in the middle of an epoch.
+/// Identifies one pass over the data. A loader's batches must depend only on
+/// these fields, so that a run can resume in the middle of an epoch.
 struct Pass {
   uint64_t seed = 0;
   int64_t epoch = 0;
@@ -18,7 +18,7 @@ struct Pass {
   /// How many batches to leave out at the start.
   int64_t first_batch = 0;
 
-  /// False when the order must be the data's own, as in predict.
+  /// False if the samples must stay in their original order, as in predict.
   bool allow_shuffle = true;
 
   /// Each rank takes its slice of every batch, which may be empty.
@@ -50,7 +50,8 @@ struct LoaderOptions {
   /// The size of the whole batch, however many ranks share it.
   int64_t batch_size = 1;
 
-  /// A new order in each epoch, from the seed and the epoch's number.
+  /// Whether to reshuffle in each epoch. The order depends on the seed and the
+  /// epoch's number.
   bool shuffle = false;
 
   /// Whether to leave out a last batch that is short.

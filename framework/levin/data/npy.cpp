@@ -91,7 +91,8 @@ class NpyHeader {
   }
 
  private:
-  /// The text from a key's value to the end.
+  /// The header's text from the start of a key's value to the end of the
+  /// header.
   std::string_view value(std::string_view key) const {
     const size_t colon = text_.find(':', text_.find(fmt::format("'{}'", key)));
     if (colon == std::string::npos) {

@@ -3,33 +3,33 @@
 namespace levin::detail {
 
 Prefetcher::Prefetcher(std::function<Batch(int64_t)> make, const Plan& plan)
-    : make_(std::move(make)), plan_(plan), next_to_order_(plan.first) {
+    : make_(std::move(make)), plan_(plan), next_to_submit_(plan.first) {
   for (int i = 0; i < plan.workers; ++i) {
     workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   }
-  order_ahead();
+  submit_ahead();
 }
 
 std::optional<Batch> Prefetcher::next() {
-  if (ordered_.empty()) {
+  if (pending_.empty()) {
     // Either the pass is over, or there are no workers.
-    return next_to_order_ < plan_.end ? std::optional(make_(next_to_order_++))
-                                      : std::nullopt;
+    return next_to_submit_ < plan_.end ? std::optional(make_(next_to_submit_++))
+                                       : std::nullopt;
   }
 
-  auto due = std::move(ordered_.front());
-  ordered_.pop_front();
-  order_ahead();
+  auto due = std::move(pending_.front());
+  pending_.pop_front();
+  submit_ahead();
   return due.get();
 }
 
-void Prefetcher::order_ahead() {
+void Prefetcher::submit_ahead() {
   const std::scoped_lock lock(mutex_);
-  while (next_to_order_ < plan_.end &&
-         std::ssize(ordered_) < plan_.most_ahead) {
+  while (next_to_submit_ < plan_.end &&
+         std::ssize(pending_) < plan_.max_pending) {
     jobs_.emplace_back(
-        [this, batch = next_to_order_++] { return make_(batch); });
-    ordered_.push_back(jobs_.back().get_future());
+        [this, batch = next_to_submit_++] { return make_(batch); });
+    pending_.push_back(jobs_.back().get_future());
     has_job_.notify_one();
   }
 }

@@ -15,14 +15,14 @@
 
 namespace levin::detail {
 
-/// Makes numbered batches ahead on worker threads, and hands them out in order.
+/// Makes batches in advance on worker threads, and returns them in order.
 class Prefetcher {
  public:
   struct Plan {
     int64_t first;
     int64_t end;
     int workers;
-    int64_t most_ahead;
+    int64_t max_pending;
   };
 
   Prefetcher(std::function<Batch(int64_t)> make, const Plan& plan);
@@ -30,19 +30,20 @@ class Prefetcher {
   std::optional<Batch> next();
 
  private:
-  void order_ahead();
+  void submit_ahead();
   void work(const std::stop_token& stop);
 
   std::function<Batch(int64_t)> make_;
   Plan plan_;
-  int64_t next_to_order_;
-  std::deque<std::future<Batch>> ordered_;
+  int64_t next_to_submit_;
+  std::deque<std::future<Batch>> pending_;
 
   std::mutex mutex_;
   std::condition_variable_any has_job_;
   std::deque<std::packaged_task<Batch()>> jobs_;
 
-  // Last, so that the workers end before anything they use.
+  // Declared last, so that the workers are joined before the members that they
+  // use are destroyed.
   std::vector<std::jthread> workers_;
 };
 

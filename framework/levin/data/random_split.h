@@ -8,12 +8,12 @@
 
 namespace levin {
 
-/// Deals the numbers from 0 to count - 1 into random, disjoint parts. The
-/// fractions sum to 1, and the same seed gives the same parts.
+/// Splits the numbers from 0 to count - 1 into random, disjoint parts. The
+/// fractions must sum to 1, and the same seed gives the same parts.
 LEVIN_API std::vector<at::Tensor> random_split(
     int64_t count, const std::vector<double>& fractions, uint64_t seed);
 
-/// The same for the samples of a set of fields.
+/// Splits the samples, which are the rows of `fields`, in the same way.
 LEVIN_API std::vector<Batch> random_split(const Batch& fields,
                                           const std::vector<double>& fractions,
                                           uint64_t seed);

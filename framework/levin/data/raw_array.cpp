@@ -14,8 +14,9 @@ namespace detail {
 void check_array_fits(const std::filesystem::path& file,
                       const std::vector<int64_t>& shape, at::ScalarType type,
                       uint64_t most_bytes) {
-  // Counted in a double, which cannot overflow. Even an empty array's strides
-  // must fit, so zero lengths count as one at first.
+  // The size is computed as a double to avoid integer overflow. A length of
+  // zero counts as one, since even an empty array's strides must fit in an
+  // int64.
   auto extent = static_cast<double>(c10::elementSize(type));
   for (const int64_t length : shape) {
     extent *= static_cast<double>(std::max<int64_t>(length, 1));

@@ -15,7 +15,7 @@ void check_array_fits(const std::filesystem::path& file,
                       const std::vector<int64_t>& shape, at::ScalarType type,
                       uint64_t most_bytes);
 
-/// Turns big-endian elements into this machine's.
+/// Converts big-endian elements to this machine's byte order, in place.
 void swap_byte_order(const at::Tensor& array);
 
 }  // namespace levin::detail

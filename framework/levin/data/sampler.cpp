@@ -34,7 +34,8 @@ Sampler::Sampler(int64_t samples, const LoaderOptions& options,
       batch_size_(options.batch_size),
       pass_(pass) {
   if (options.shuffle && pass.allow_shuffle) {
-    // A private generator, so that shuffling never shifts dropout.
+    // Shuffling has its own generator, so that it never changes the random
+    // numbers that dropout draws.
     const auto seed = derive_seed(pass.seed, "shuffle", {pass.epoch});
     order_ = at::randperm(samples, make_generator(seed), at::kLong);
   } else {

@@ -13,11 +13,11 @@ struct Slice {
   int64_t length;
 };
 
-/// A rank's share of `count` items. The first ranks take one more each where
-/// the count does not divide, so nothing is repeated or dropped.
+/// A rank's share of `count` items. If they do not divide evenly, the first
+/// ranks take one extra each, so nothing is repeated or dropped.
 LEVIN_API Slice slice_for_rank(int64_t count, const Pass& pass);
 
-/// Also checks the options.
+/// Returns the number of batches in a pass. Throws if batch_size is below 1.
 LEVIN_API int64_t count_batches(int64_t samples, const LoaderOptions& options);
 
 /// Says which samples a rank takes for each batch of a pass.

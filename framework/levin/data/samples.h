@@ -8,7 +8,8 @@
 
 namespace levin::detail {
 
-/// The length that all fields must share. An Error starts with `caller`.
+/// Returns the number of rows, and throws unless all fields have that many. The
+/// error message starts with `caller`.
 int64_t count_samples(const Batch& data, std::string_view caller);
 
 Batch gather_samples(const Batch& data, const at::Tensor& indices);

@@ -9,8 +9,8 @@ StreamLoader::StreamLoader(std::function<NextBatch(const Pass&)> start,
     : start_(std::move(start)), batch_size_(batch_size) {}
 
 NextBatch StreamLoader::open(const Pass& pass) const {
-  // torch::data's samplers shuffle with the global generator. Lending it a
-  // seed makes their order the same on every rank and after a resume.
+  // torch::data's samplers shuffle with the global generator. Seeding it for
+  // this call makes their order the same on every rank and after a resume.
   const detail::RandomStateGuard keep_random_state;
   detail::reseed(detail::global_generator(),
                  detail::derive_seed(pass.seed, "stream",

@@ -14,8 +14,8 @@ class LEVIN_API StreamLoader : public Loader {
   /// `start` is called for each pass, and gives this rank's batches from the
   /// first one on. While it runs, LibTorch's global generator is seeded from
   /// the seed and the epoch. To resume, Levin draws and drops the batches that
-  /// were already trained on. With `batch_size`, a resume checks that it is
-  /// unchanged.
+  /// were already trained on. If `batch_size` is given, a resume checks that it
+  /// has not changed.
   explicit StreamLoader(std::function<NextBatch(const Pass&)> start,
                         std::optional<int64_t> batch_size = std::nullopt);
 
@@ -32,7 +32,7 @@ namespace detail {
 /// This rank's rows of a whole batch.
 LEVIN_API Batch rows_for_rank(const Batch& batch, const Pass& pass);
 
-/// Names the halves of a stacked torch::data::Example.
+/// Turns a stacked torch::data::Example into the fields "x" and "y".
 struct ExampleToBatch {
   template <typename Example>
   Batch operator()(const Example& example) const {

@@ -9,7 +9,8 @@ TensorLoader::TensorLoader(Batch fields, LoaderOptions options)
       options_(options),
       samples_(detail::count_samples(fields_, "TensorLoader")),
       batch_count_(detail::count_batches(samples_, options)) {
-  // Gathering from strided rows is many times slower, so pay for it once.
+  // Gathering from strided rows is many times slower, so each field is made
+  // contiguous once, here.
   for (const auto& [name, tensor] : fields_.fields()) {
     fields_.set(name, tensor.contiguous());
   }

@@ -17,7 +17,8 @@ namespace {
 
 using Resolved = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
-/// Gloo needs all ranks in one address family, so IPv4 wins where it exists.
+/// Gloo needs all ranks in one address family, so IPv4 is preferred if the host
+/// has an IPv4 address.
 Resolved resolve(const std::string& host, uint16_t port) {
   int error = 0;
   for (const int family : {AF_INET, AF_INET6}) {

@@ -7,8 +7,9 @@
 
 namespace levin::detail {
 
-/// The address of this machine from which it reaches `host`. The other ranks
-/// can reach that one, which is often not so for the machine's own name.
+/// Returns the local address that this machine uses to reach `host`. The other
+/// ranks can connect to that address, whereas the machine's host name often
+/// resolves to one that they cannot reach.
 std::string own_address_towards(const std::string& host);
 
 bool is_loopback(const std::string& address);
@@ -16,8 +17,9 @@ bool is_loopback(const std::string& address);
 /// A socket that is bound to one address, for a server to listen on.
 int bind_port(const std::string& address, uint16_t port);
 
-/// Returns once something listens there. c10d would wait too, but with pauses
-/// of many seconds and pages of warnings.
+/// Waits until a server accepts connections on that port, and throws after
+/// `timeout`. c10d would wait too, but with pauses of many seconds and pages of
+/// warnings.
 void wait_for_port(const std::string& host, uint16_t port,
                    std::chrono::milliseconds timeout);
 

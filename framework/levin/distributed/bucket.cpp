@@ -13,15 +13,16 @@
 
 namespace levin::detail {
 
-std::vector<Bucket> Bucket::cut(const NamedTensors& parameters,
-                                int64_t most_bytes) {
+std::vector<Bucket> Bucket::partition(const NamedTensors& parameters,
+                                      int64_t most_bytes) {
   std::vector<Bucket> buckets;
   const auto tensors = without_repeats(parameters).values();
   for (const at::Tensor& parameter : std::views::reverse(tensors)) {
     if (!parameter.is_floating_point() && !parameter.is_complex()) {
       continue;
     }
-    // A weighted sum would overflow float16, and lose too much in bfloat16.
+    // Buckets are at least float32, since a weighted sum would overflow float16
+    // and lose too much precision in bfloat16.
     const auto type = c10::promoteTypes(parameter.scalar_type(), at::kFloat);
     const bool is_frozen = !parameter.requires_grad();
 
@@ -57,25 +58,25 @@ void Bucket::allocate() {
   if (flat_.defined()) {
     return;
   }
-  flat_ = at::zeros({length_ + note_count_}, options_);
+  flat_ = at::zeros({length_ + metadata_size_}, options_);
   for (Slot& slot : slots_) {
     slot.view =
         flat_.as_strided(slot.parameter.sizes(), slot.strides, slot.offset);
   }
 }
 
-bool Bucket::can_carry_notes() const {
+bool Bucket::can_carry_metadata() const {
   return options_.device().is_cpu() &&
          c10::isFloatingType(options_.dtype().toScalarType());
 }
 
-void Bucket::make_room_for_notes(int64_t count) {
-  note_count_ = count;
+void Bucket::reserve_metadata(int64_t count) {
+  metadata_size_ = count;
 }
 
-at::Tensor Bucket::notes() {
+at::Tensor Bucket::metadata() {
   allocate();
-  return flat_.narrow(0, length_, note_count_);
+  return flat_.narrow(0, length_, metadata_size_);
 }
 
 void Bucket::pack(double factor) {

@@ -12,15 +12,16 @@ namespace levin::detail {
 /// Gradients that are summed over the ranks as one flat tensor.
 class Bucket {
  public:
-  /// Cuts the parameters, last first, since backward reaches them in that
-  /// order. The cut decides the rounding, so it follows from the model alone.
-  static std::vector<Bucket> cut(const NamedTensors& parameters,
-                                 int64_t most_bytes);
+  /// Groups the parameters into buckets in reverse order, which is the order in
+  /// which backward reaches them. The grouping affects rounding, so it depends
+  /// only on the model and `most_bytes`.
+  static std::vector<Bucket> partition(const NamedTensors& parameters,
+                                       int64_t most_bytes);
 
   Bucket(at::TensorOptions options, bool is_frozen)
       : options_(options), is_frozen_(is_frozen) {}
 
-  /// Whether its parameters needed no gradient when it was cut.
+  /// Whether the parameters did not require gradients when the bucket was made.
   bool is_frozen() const { return is_frozen_; }
 
   size_t size() const { return slots_.size(); }
@@ -28,13 +29,14 @@ class Bucket {
     return slots_[slot].parameter;
   }
 
-  /// Notes are numbers that travel with the gradients, and are summed too. Only
-  /// a bucket that the CPU can read has room for them.
-  bool can_carry_notes() const;
-  void make_room_for_notes(int64_t count);
-  at::Tensor notes();
+  /// Metadata is a few extra numbers after the gradients, which the same
+  /// all-reduce sums. Only a real-valued bucket on the CPU can carry it.
+  bool can_carry_metadata() const;
+  void reserve_metadata(int64_t count);
+  at::Tensor metadata();
 
-  /// Copies factor * gradient in, and zeros for a gradient that is missing.
+  /// Copies factor * gradient into the bucket for each parameter, or zeros if
+  /// it has no gradient.
   void pack(double factor);
 
   /// Whether a gradient has been changed since pack().
@@ -44,7 +46,7 @@ class Bucket {
   void wait();
 
   /// Multiplies the sums by `factor`, and makes them the gradients of the slots
-  /// that are `present`. The others are left without one.
+  /// that are `present`. The other slots' parameters get no gradient.
   void unpack(double factor, const std::vector<bool>& present);
 
  private:
@@ -65,9 +67,9 @@ class Bucket {
   bool is_frozen_;
   std::vector<Slot> slots_;
   int64_t length_ = 0;
-  int64_t note_count_ = 0;
+  int64_t metadata_size_ = 0;
 
-  at::Tensor flat_;  // made on first use, which a frozen bucket may never see
+  at::Tensor flat_;  // allocated lazily: a frozen bucket may never need it
   Collectives::Wait wait_;
 };
 

@@ -10,8 +10,9 @@
 namespace levin::detail {
 namespace {
 
-// A float32 sum would round the weights. So each rank writes the bits of its
-// float64 in a place of its own, in pieces that a float32 holds exactly.
+// Summing the ranks' weights in float32 would round them. So each rank writes
+// the bits of its float64 weight into its own part of the metadata, as 16-bit
+// pieces that a float32 holds exactly.
 using WeightPieces = std::array<uint16_t, 4>;
 
 }  // namespace
@@ -19,37 +20,39 @@ using WeightPieces = std::array<uint16_t, 4>;
 GradientExchange::GradientExchange(Group group, const NamedTensors& parameters,
                                    int64_t bucket_bytes)
     : group_(std::move(group)) {
-  auto buckets = Bucket::cut(parameters, bucket_bytes);
+  auto buckets = Bucket::partition(parameters, bucket_bytes);
   std::ranges::stable_partition(buckets, &Bucket::is_frozen);
   if (buckets.empty() || buckets.back().is_frozen() ||
-      !buckets.back().can_carry_notes()) {
+      !buckets.back().can_carry_metadata()) {
     buckets.emplace_back(at::kFloat, /*is_frozen=*/false);
   }
 
-  note_count_ = group_.size() * std::ssize(WeightPieces());
+  metadata_size_ = group_.size() * std::ssize(WeightPieces());
   for (Bucket& bucket : buckets) {
-    note_count_ += 1 + std::ssize(bucket);
+    metadata_size_ += 1 + std::ssize(bucket);
     const bool is_expected = !bucket.is_frozen();
-    lanes_.push_back({.bucket = std::move(bucket), .is_expected = is_expected});
+    states_.push_back(
+        {.bucket = std::move(bucket), .is_expected = is_expected});
   }
-  lanes_.back().bucket.make_room_for_notes(note_count_);
+  states_.back().bucket.reserve_metadata(metadata_size_);
 }
 
 void GradientExchange::listen(double factor) {
-  // The last bucket waits for the notes, so it needs no hooks.
-  for (size_t i = 0; i + 1 < lanes_.size(); ++i) {
-    Lane& lane = lanes_[i];
-    lane.awaited = 0;
-    lane.hooks.resize(lane.bucket.size());
-    for (size_t slot = 0; slot < lane.bucket.size(); ++slot) {
-      const at::Tensor& parameter = lane.bucket.parameter(slot);
-      if (!lane.is_expected || !parameter.requires_grad()) {
+  // The last bucket needs no hooks, because it is sent only in finish(), once
+  // the metadata is known.
+  for (size_t i = 0; i + 1 < states_.size(); ++i) {
+    BucketState& state = states_[i];
+    state.pending_gradients = 0;
+    state.hooks.resize(state.bucket.size());
+    for (size_t slot = 0; slot < state.bucket.size(); ++slot) {
+      const at::Tensor& parameter = state.bucket.parameter(slot);
+      if (!state.is_expected || !parameter.requires_grad()) {
         continue;
       }
-      ++lane.awaited;
-      if (lane.hooks[slot].use_count() == 0) {
-        lane.hooks[slot] =
-            on_gradient_ready(parameter, [this, &lane] { on_gradient(lane); });
+      ++state.pending_gradients;
+      if (state.hooks[slot].use_count() == 0) {
+        state.hooks[slot] = on_gradient_ready(
+            parameter, [this, &state] { on_gradient(state); });
       }
     }
   }
@@ -57,57 +60,58 @@ void GradientExchange::listen(double factor) {
   is_listening_ = true;
 }
 
-void GradientExchange::on_gradient(Lane& lane) {
+void GradientExchange::on_gradient(BucketState& state) {
   const std::scoped_lock lock(mutex_);
   if (!is_listening_) {
     return;
   }
-  --lane.awaited;
-  while (next_ + 1 < lanes_.size() && lanes_[next_].awaited <= 0) {
+  --state.pending_gradients;
+  while (next_ + 1 < states_.size() && states_[next_].pending_gradients <= 0) {
     send_next(factor_);
   }
 }
 
-// The ranks' backward passes may have sent different numbers of buckets. This
-// evens them out before a hook can make a collective call of its own.
+// The ranks' backward passes may have sent different numbers of buckets.
+// Sending the rest now, all but the last, puts the ranks in step again before a
+// user's hook can make a collective call of its own.
 void GradientExchange::stop_listening() {
   if (std::exchange(is_listening_, false)) {
-    while (next_ + 1 < lanes_.size()) {
+    while (next_ + 1 < states_.size()) {
       send_next(factor_);
     }
   }
 }
 
 void GradientExchange::send_next(double factor) {
-  Lane& lane = lanes_[next_++];
-  if (lane.is_expected) {
-    lane.bucket.pack(factor);
-    lane.bucket.start_sum(*group_.collectives());
+  BucketState& state = states_[next_++];
+  if (state.is_expected) {
+    state.bucket.pack(factor);
+    state.bucket.start_sum(*group_.collectives());
   }
 }
 
-at::Tensor GradientExchange::write_notes(double weight) const {
-  auto notes = at::zeros({note_count_}, at::kFloat);
-  float* next = notes.data_ptr<float>();
+at::Tensor GradientExchange::write_metadata(double weight) const {
+  auto metadata = at::zeros({metadata_size_}, at::kFloat);
+  float* next = metadata.data_ptr<float>();
   for (int rank = 0; rank < group_.size(); ++rank) {
     const double known = rank == group_.rank() ? weight : 0;
     next = std::ranges::copy(std::bit_cast<WeightPieces>(known), next).out;
   }
 
-  for (const Lane& lane : lanes_) {
-    *next++ = lane.is_expected && lane.bucket.is_stale() ? 1 : 0;
-    for (size_t slot = 0; slot < lane.bucket.size(); ++slot) {
+  for (const BucketState& state : states_) {
+    *next++ = state.is_expected && state.bucket.is_stale() ? 1 : 0;
+    for (size_t slot = 0; slot < state.bucket.size(); ++slot) {
       *next++ =
-          weight > 0 && lane.bucket.parameter(slot).grad().defined() ? 1 : 0;
+          weight > 0 && state.bucket.parameter(slot).grad().defined() ? 1 : 0;
     }
   }
-  return notes;
+  return metadata;
 }
 
-GradientExchange::Summary GradientExchange::read_notes(
-    const at::Tensor& notes) const {
+GradientExchange::Summary GradientExchange::read_metadata(
+    const at::Tensor& metadata) const {
   Summary summary;
-  const float* next = notes.const_data_ptr<float>();
+  const float* next = metadata.const_data_ptr<float>();
   for (int rank = 0; rank < group_.size(); ++rank) {
     WeightPieces pieces;
     for (uint16_t& piece : pieces) {
@@ -116,43 +120,43 @@ GradientExchange::Summary GradientExchange::read_notes(
     summary.weight += std::bit_cast<double>(pieces);
   }
 
-  for (const Lane& lane : lanes_) {
+  for (const BucketState& state : states_) {
     summary.is_stale.push_back(*next++ != 0);
-    summary.present.emplace_back(next, next + lane.bucket.size());
-    next += lane.bucket.size();
+    summary.present.emplace_back(next, next + state.bucket.size());
+    next += state.bucket.size();
   }
   return summary;
 }
 
 double GradientExchange::finish(const GradientShare& share) {
   const double factor = share.weight > 0 ? share.factor : 0;
-  while (next_ + 1 < lanes_.size()) {
+  while (next_ + 1 < states_.size()) {
     send_next(factor);
   }
   next_ = 0;
 
-  Bucket& last = lanes_.back().bucket;
+  Bucket& last = states_.back().bucket;
   last.pack(factor);
-  last.notes().copy_(write_notes(share.weight));
+  last.metadata().copy_(write_metadata(share.weight));
   last.start_sum(*group_.collectives());
-  for (Lane& lane : lanes_) {
-    lane.bucket.wait();
+  for (BucketState& state : states_) {
+    state.bucket.wait();
   }
-  const Summary summary = read_notes(last.notes().to(at::kFloat));
+  const Summary summary = read_metadata(last.metadata().to(at::kFloat));
 
-  for (size_t i = 0; i + 1 < lanes_.size(); ++i) {
-    Lane& lane = lanes_[i];
+  for (size_t i = 0; i + 1 < states_.size(); ++i) {
+    BucketState& state = states_[i];
     const bool is_needed = std::ranges::count(summary.present[i], true) > 0;
-    if (is_needed && (!lane.is_expected || summary.is_stale[i])) {
-      lane.bucket.pack(factor);
-      lane.bucket.start_sum(*group_.collectives());
+    if (is_needed && (!state.is_expected || summary.is_stale[i])) {
+      state.bucket.pack(factor);
+      state.bucket.start_sum(*group_.collectives());
     }
-    lane.is_expected = is_needed;
+    state.is_expected = is_needed;
   }
 
-  for (size_t i = 0; i < lanes_.size(); ++i) {
-    lanes_[i].bucket.wait();
-    lanes_[i].bucket.unpack(1 / summary.weight, summary.present[i]);
+  for (size_t i = 0; i < states_.size(); ++i) {
+    states_[i].bucket.wait();
+    states_[i].bucket.unpack(1 / summary.weight, summary.present[i]);
   }
   return summary.weight;
 }

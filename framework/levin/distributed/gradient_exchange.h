@@ -9,12 +9,14 @@
 
 namespace levin::detail {
 
-/// GradientSync on several ranks.
+/// Implements GradientSync for a group of more than one rank.
 ///
-/// Every rank sends the same buckets in the same order, whatever its own
-/// backward pass reached. The last one also carries each rank's weight and
-/// says which gradients exist, so a small model needs a single collective. If
-/// that shows a bucket to be missing or out of date, it is sent afterwards.
+/// Every rank all-reduces the same buckets in the same order, whichever
+/// gradients its own backward pass produced. The last bucket also carries
+/// metadata: each rank's weight, which gradients exist, and which buckets
+/// changed after they were sent. So a small model needs a single collective. If
+/// the metadata shows that a needed bucket was skipped or is stale, that bucket
+/// is sent afterwards.
 class GradientExchange {
  public:
   GradientExchange(Group group, const NamedTensors& parameters,
@@ -25,32 +27,35 @@ class GradientExchange {
   double finish(const GradientShare& share);
 
  private:
-  struct Lane {
+  struct BucketState {
     Bucket bucket;
 
-    /// Whether all ranks will send it unasked: it was needed the last time.
+    /// Whether all ranks send the bucket without waiting for the metadata. They
+    /// do if any rank had a gradient in it in the previous step. In the first
+    /// step they do unless it is frozen.
     bool is_expected;
 
-    /// The gradients that the running backward pass has yet to finish.
-    int64_t awaited = 0;
+    /// How many of the bucket's gradients the running backward pass has yet to
+    /// finish.
+    int64_t pending_gradients = 0;
     std::vector<std::shared_ptr<void>> hooks{};
   };
 
-  /// What the notes of all ranks come to.
+  /// The metadata, decoded after it has been summed over the ranks.
   struct Summary {
     double weight = 0;
-    std::vector<bool> is_stale;              // by lane
-    std::vector<std::vector<bool>> present;  // by lane and slot
+    std::vector<bool> is_stale;              // by bucket
+    std::vector<std::vector<bool>> present;  // by bucket and slot
   };
 
-  void on_gradient(Lane& lane);
+  void on_gradient(BucketState& state);
   void send_next(double factor);
-  at::Tensor write_notes(double weight) const;
-  Summary read_notes(const at::Tensor& notes) const;
+  at::Tensor write_metadata(double weight) const;
+  Summary read_metadata(const at::Tensor& metadata) const;
 
   Group group_;
-  std::vector<Lane> lanes_;  // the last one carries the notes
-  int64_t note_count_ = 0;
+  std::vector<BucketState> states_;  // the last one carries the metadata
+  int64_t metadata_size_ = 0;
 
   std::mutex mutex_;  // autograd has a thread for each device
   bool is_listening_ = false;

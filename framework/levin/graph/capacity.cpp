@@ -14,7 +14,7 @@ namespace {
   throw Error(fmt::format("FixedSizeOptions::{}: {}", option, problem));
 }
 
-/// The counts by the names that the parts have.
+/// The per-type counts in the options, keyed like GraphPart::type.
 std::map<std::string, int64_t> listed_counts(const FixedSizeOptions& options,
                                              bool of_edges) {
   if (!of_edges) {
@@ -102,8 +102,8 @@ std::optional<size_t> Capacity::overflow(const GraphStore& store,
   return std::nullopt;
 }
 
-std::string Capacity::complaint(const GraphStore& store, size_t part,
-                                int64_t count) const {
+std::string Capacity::describe_overflow(const GraphStore& store, size_t part,
+                                        int64_t count) const {
   const GraphPart& own = store.parts[part];
   return fmt::format("{} {}, but num_{} is {}{}", count, own.description(),
                      own.level(), rows[part],

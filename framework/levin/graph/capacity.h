@@ -13,14 +13,16 @@ struct Capacity {
   /// Checks the options against the data.
   Capacity(const FixedSizeOptions& options, const GraphStore& store);
 
-  /// The first part that has no room for these counts, nodes before edges. Pad
-  /// edges need a pad node at each end, so that counts as well.
+  /// Returns the first part that has no room for these counts, checking nodes
+  /// before edges. If edges need padding, their node types must also have room
+  /// for a pad node.
   std::optional<size_t> overflow(const GraphStore& store,
                                  const Ids& counts) const;
 
-  /// `31 nodes, but num_nodes is 30, which includes a pad node`.
-  std::string complaint(const GraphStore& store, size_t part,
-                        int64_t count) const;
+  /// Returns text such as `31 nodes, but num_nodes is 30, which includes a pad
+  /// node`.
+  std::string describe_overflow(const GraphStore& store, size_t part,
+                                int64_t count) const;
 
   FixedSizeOptions options;
 

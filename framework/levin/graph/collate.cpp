@@ -16,7 +16,7 @@ namespace levin {
 namespace detail {
 namespace {
 
-/// The offsets, followed by those of pad graphs that share the spare rows.
+/// The part's offsets, extended by pad graphs that split the spare rows evenly.
 Ids padded_offsets(const GraphPart& part, int64_t rows, int64_t pad_graphs) {
   Ids offsets = part.offsets;
   const int64_t spare = rows - part.total();
@@ -54,7 +54,8 @@ at::Tensor padded_rows(const at::Tensor& real, int64_t rows, double value) {
   auto all = real.new_empty(shape);
   all.narrow(0, 0, count).copy_(real);
 
-  // Integers have no NaN, and one pad value serves a level's attributes.
+  // One pad value serves all attributes of a level. If it is NaN or infinite,
+  // integer attributes cannot hold it and are padded with 0.
   const bool has_value = real.is_floating_point() || std::isfinite(value);
   all.narrow(0, count, rows - count).fill_(has_value ? value : 0);
   return all;
@@ -84,7 +85,7 @@ class Collation {
     for (size_t i = 0; i < graphs_.parts.size(); ++i) {
       add_part(graphs_.parts[i], offsets_[i]);
     }
-    add_whole();
+    add_graph_level();
     batch_.set_size(graphs_.size);
     return std::move(batch_);
   }
@@ -147,7 +148,8 @@ class Collation {
           ends[edge] = nodes[graph] + part.ends[edge][side];
         }
       }
-      // A pad graph that got no node borrows the first pad node.
+      // The edges of a pad graph are self-loops on its first node. If it has no
+      // nodes, they use the first pad node of the batch.
       for (int64_t graph = graphs_.size; graph < graph_count_; ++graph) {
         const bool has_nodes = nodes[graph + 1] > nodes[graph];
         std::fill(ends + offsets[graph], ends + offsets[graph + 1],
@@ -157,7 +159,7 @@ class Collation {
     return pairs;
   }
 
-  void add_whole() {
+  void add_graph_level() {
     const Extent extent{.level = "graphs", .real = graphs_.size};
     for (const Batch* fields : {&graphs_.attributes, &graphs_.texts}) {
       for (const auto& [name, rows] : fields->fields()) {
@@ -216,7 +218,7 @@ class Collation {
   const FixedSizeOptions* options_;  // null without padding
   const FieldChoice& choice_;
   int64_t graph_count_;
-  std::vector<Ids> offsets_;  // for each part, with the pad graphs
+  std::vector<Ids> offsets_;  // for each part, including the pad graphs
   Batch batch_;
 };
 
@@ -262,7 +264,7 @@ Batch collate(const GraphDataset& graphs, const FixedSizeOptions& options) {
 
   if (const auto part = capacity.overflow(store, totals)) {
     throw Error("collate: the graphs have " +
-                capacity.complaint(store, *part, totals[*part]));
+                capacity.describe_overflow(store, *part, totals[*part]));
   }
   const bool needs_padding = totals != capacity.rows;
   if (store.size + (needs_padding ? 1 : 0) > options.num_graphs) {

@@ -14,16 +14,17 @@ namespace levin {
 ///   "edge_index"  the edges, in the batch's node numbers
 ///   "batch"       each node's graph
 ///   "ptr"         each graph's first node, and the number of nodes at the end
-///   "nodes_mask", "edges_mask", "graphs_mask"  true for what is real
+///   "nodes_mask", "edges_mask", "graphs_mask"  true for the real rows
 ///
 /// Its size() is the number of graphs.
 LEVIN_API Batch collate(const GraphDataset& graphs);
 
-/// The same, followed by pad graphs that bring it to a fixed size.
+/// Collates the graphs, and appends pad graphs to bring the batch to a fixed
+/// size.
 LEVIN_API Batch collate(const GraphDataset& graphs,
                         const FixedSizeOptions& options);
 
-/// The shares, from 0 to 1, of a batch's rows that are padding.
+/// The fraction of a batch's rows that is padding, at each level.
 struct Padding {
   double nodes = 0;
   double edges = 0;
@@ -36,16 +37,17 @@ namespace detail {
 
 struct Capacity;
 
-/// Which fields a loader's batches have besides the usual ones, or lack.
+/// The fields that a loader adds to its batches, and those that it leaves out.
 struct FieldChoice {
   std::vector<std::string> follow_batch{};
   std::vector<std::string> exclude_keys{};
 
-  /// A name that is no attribute is an Error.
+  /// Throws if one of the names is not an attribute of the graphs.
   void check(const GraphStore& store) const;
 };
 
-/// Without a capacity there is no padding. With one, the graphs must fit.
+/// Pads the batch to `capacity`, which the graphs must fit in. If `capacity` is
+/// null, the batch is not padded.
 Batch batch_of(const GraphStore& graphs, const Capacity* capacity,
                const FieldChoice& choice);
 

@@ -20,7 +20,7 @@ detail::GraphStore select_checked(const detail::GraphStore& store,
   return store.select(graphs);
 }
 
-/// A part of a store that holds one graph, as a Graph has it.
+/// Converts one part of a single-graph store to the Batch that a Graph holds.
 Batch unpacked(const detail::GraphPart& part) {
   Batch batch = part.attributes;
   if (part.is_edges) {
@@ -37,7 +37,7 @@ Batch unpacked(const detail::GraphPart& part) {
 }
 
 template <typename AnyGraph>
-AnyGraph with_whole_of(const detail::GraphStore& single, AnyGraph graph) {
+AnyGraph with_graph_level_of(const detail::GraphStore& single, AnyGraph graph) {
   for (const auto& [name, rows] : single.attributes.fields()) {
     graph.graph.set(name, rows[0]);
   }
@@ -98,8 +98,8 @@ Graph GraphDataset::graph(int64_t index) const {
     throw Error("the graphs are heterogeneous. Call hetero_graph()");
   }
   const auto single = select_checked(*store_, {index});
-  return with_whole_of(single, Graph{.nodes = unpacked(single.parts[0]),
-                                     .edges = unpacked(single.parts[1])});
+  return with_graph_level_of(single, Graph{.nodes = unpacked(single.parts[0]),
+                                           .edges = unpacked(single.parts[1])});
 }
 
 HeteroGraph GraphDataset::hetero_graph(int64_t index) const {
@@ -116,7 +116,7 @@ HeteroGraph GraphDataset::hetero_graph(int64_t index) const {
       graph.nodes[part.type] = unpacked(part);
     }
   }
-  return with_whole_of(single, std::move(graph));
+  return with_graph_level_of(single, std::move(graph));
 }
 
 }  // namespace levin

@@ -15,8 +15,8 @@ namespace detail {
 struct GraphStore;
 }
 
-/// Graphs in memory, checked once and joined. It never changes, and copying it
-/// copies no data.
+/// An immutable set of graphs in memory, which are validated and concatenated
+/// once. Copying it copies no data.
 class LEVIN_API GraphDataset {
  public:
   GraphDataset();
@@ -31,14 +31,16 @@ class LEVIN_API GraphDataset {
 
   int64_t size() const;
 
-  /// One attribute with the rows of all graphs, by its name in a batch.
+  /// Returns an attribute's rows for all graphs. `field` is the name that the
+  /// attribute has in a batch.
   const at::Tensor& operator[](std::string_view field) const;
   bool contains(std::string_view field) const;
 
   /// The graphs with these numbers, such as one part from random_split().
   GraphDataset subset(const at::Tensor& indices) const;
 
-  /// A copy of one graph, as the kind that the data set holds.
+  /// Returns a copy of one graph. Call graph() if the data set is homogeneous,
+  /// and hetero_graph() if it is heterogeneous.
   Graph graph(int64_t index) const;
   HeteroGraph hetero_graph(int64_t index) const;
 

@@ -70,12 +70,13 @@ struct FixedSizeLoader::Data {
                            : fmt::format("the graphs {} have",
                                          detail::abridged(fmt::format(
                                              "{}", fmt::join(graphs, ", ")))),
-        capacity.complaint(dataset.store(), part, count),
+        capacity.describe_overflow(dataset.store(), part, count),
         graphs.size() == 1 ? "" : "stream packing, or ",
         dataset.store().parts[part].level()));
   }
 
-  /// So that the error comes now, and not somewhere in the first epoch.
+  /// Reports an oversized graph at construction, rather than somewhere in the
+  /// first epoch.
   void check_each_graph_fits() const {
     const auto& store = dataset.store();
     for (int64_t graph = 0; graph < store.size; ++graph) {
@@ -97,8 +98,9 @@ struct FixedSizeLoader::Data {
                         detail::ids_of(sampler.indices(0)));
   }
 
-  /// Trims a whole batch, so that the number of ranks makes no difference.
-  /// Returns whether it had to.
+  /// Trims the graphs until they fit, and returns whether any trimming was
+  /// needed. It runs before the batch is split over the ranks, so the result
+  /// does not depend on their number.
   bool make_fit(detail::GraphStore& graphs, const detail::Ids& ids,
                 const Pass& pass, int64_t batch) const {
     std::optional<at::Generator> generator;

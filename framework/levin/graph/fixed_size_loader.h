@@ -27,14 +27,16 @@ enum class OverSizeStrategy : uint8_t {
 };
 
 struct FixedSizeLoaderOptions {
-  /// It counts the pad graph. Unset, it is the sizes' num_graphs, or else 2.
+  /// The number of graphs in a batch, including the pad graph. Defaults to
+  /// fixed_size_options->num_graphs, or to 2 if that is unset too.
   std::optional<int64_t> batch_size{};
   bool shuffle = false;
 
-  /// Only for kPadToMax, where no batch but the last is short.
+  /// Whether to leave out a short last batch. Only kPadToMax allows this, since
+  /// stream packing can make any batch short.
   bool drop_last = false;
 
-  /// Unset, FixedSizeOptions::from_dataset().
+  /// Defaults to the result of FixedSizeOptions::from_dataset().
   std::optional<FixedSizeOptions> fixed_size_options{};
 
   FixedSizeStrategy fixed_size_strategy = FixedSizeStrategy::kPadToMax;
@@ -45,13 +47,13 @@ struct FixedSizeLoaderOptions {
   std::vector<std::string> exclude_keys{};
 };
 
-/// What the fixed size costs in one pass.
+/// How much one pass pads, skips and trims to reach the fixed size.
 struct PaddingReport {
   int64_t batches = 0;
   int64_t graphs = 0;
   int64_t skipped_graphs = 0;
   int64_t trimmed_nodes = 0;
-  int64_t trimmed_edges = 0;  // with those of the trimmed nodes
+  int64_t trimmed_edges = 0;  // includes the edges of trimmed nodes
 
   /// The mean over the batches.
   Padding padding{};
@@ -74,7 +76,8 @@ class LEVIN_API FixedSizeLoader : public Loader {
 
   const FixedSizeOptions& fixed_size_options() const;
 
-  /// Goes through a pass, of whole batches whatever the rank, and counts.
+  /// Runs through a pass and counts its padding, skipping and trimming. It
+  /// counts whole batches, whichever rank `pass` names.
   PaddingReport report(const Pass& pass = {}) const;
 
  private:

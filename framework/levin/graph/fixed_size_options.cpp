@@ -18,7 +18,8 @@ int64_t total_of(const PerType<Type>& counts) {
   return total;
 }
 
-/// Raises a type's count to `count`. `type` is the path of its fields.
+/// Raises a type's count to at least `count`. `type` is the type's name split
+/// at its slashes, and is empty for homogeneous graphs.
 void make_room(FixedSizeOptions& options, bool is_edges,
                std::span<const std::string> type, int64_t count) {
   const auto raise = [&](int64_t& room) { room = std::max(room, count); };

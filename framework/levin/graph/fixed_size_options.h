@@ -12,7 +12,7 @@
 
 namespace levin {
 
-/// One count that every type gets in full, or a count for each type.
+/// Either one count that applies to each type, or a separate count per type.
 template <typename Type>
 struct PerType {
   PerType() = default;
@@ -25,35 +25,39 @@ struct PerType {
   std::map<Type, int64_t> each;
 };
 
-/// The one shape of all batches. The three counts include the padding.
+/// The shape that every batch is padded to. The three counts include the
+/// padding.
 struct LEVIN_API FixedSizeOptions {
   PerType<std::string> num_nodes{};
 
-  /// Unset, it is N * (N - 1), where N is total_num_nodes().
+  /// Defaults to N * (N - 1), where N is total_num_nodes().
   PerType<EdgeType> num_edges{};
 
-  /// A loader keeps at least one of them for padding.
+  /// A loader reserves at least one of these graphs for padding.
   int64_t num_graphs = 2;
 
   double node_pad_value = 0;
   double edge_pad_value = 0;
   double graph_pad_value = 0;
 
-  /// Pad values for single graph-level attributes and texts. A text that is
-  /// not listed repeats the first graph's.
+  /// Pad values for individual graph-level attributes and texts. A text that is
+  /// not listed is padded with the first graph's text.
   std::map<std::string, std::variant<int64_t, double, std::string>>
       pad_graph_defaults{};
 
-  /// Room for any batch_size - 1 graphs of the data set, and one pad graph.
+  /// Returns sizes that fit any batch_size - 1 graphs of the data set, plus one
+  /// pad graph.
   static FixedSizeOptions from_dataset(const GraphDataset& dataset,
                                        int64_t batch_size);
 
-  /// Room for the largest of `sample_limit` batches from a graph loader, over
-  /// as many epochs as that takes. It is an estimate, and much tighter.
+  /// Returns sizes that fit each of the first `sample_limit` batches of a graph
+  /// loader, over as many epochs as that takes. They are much tighter than
+  /// those of from_dataset(), but a later batch may not fit.
   static FixedSizeOptions from_loader(const Loader& loader,
                                       int64_t sample_limit = 1000);
 
-  /// The sums over the listed types, or else the common count.
+  /// Returns the sum of the per-type counts, or the common count if no types
+  /// are listed.
   int64_t total_num_nodes() const;
   int64_t total_num_edges() const;
 };

@@ -1,4 +1,4 @@
-// Graphs, whose attributes say which level they belong to.
+// Graphs with node-level, edge-level and graph-level attributes.
 #pragma once
 
 #include <compare>
@@ -18,17 +18,18 @@ namespace levin {
 ///   Graph{.nodes = {{"x", x}}, .edges = {{"edge_index", pairs}},
 ///         .graph = {{"y", label}}}
 struct Graph {
-  /// Attributes with a row for each node. Without any, call nodes.set_size().
+  /// Attributes with a row for each node. If there are none, give the number of
+  /// nodes with nodes.set_size().
   Batch nodes{};
 
   /// "edge_index", which holds the sources and the targets as [2, edges], and
   /// attributes with a row for each edge. Empty if there are no edges.
   Batch edges{};
 
-  /// Attributes of the whole. A batch stacks them along a new first dimension.
+  /// Graph-level attributes. A batch stacks them along a new first dimension.
   Batch graph{};
 
-  /// Strings about the whole, such as a name. See texts_of().
+  /// Graph-level strings, such as a name. See texts_of().
   std::map<std::string, std::string> texts{};
 };
 
@@ -40,8 +41,8 @@ struct EdgeType {
   auto operator<=>(const EdgeType&) const = default;
 };
 
-/// A graph with types of nodes and of edges. Each type's Batch is as in Graph,
-/// and an "edge_index" counts within its source type and its target type.
+/// A graph with types of nodes and of edges. Each type's Batch is as in Graph.
+/// In an "edge_index", the nodes of each type are numbered from 0.
 struct HeteroGraph {
   std::map<std::string, Batch> nodes{};
   std::map<EdgeType, Batch> edges{};
@@ -63,7 +64,7 @@ LEVIN_API std::vector<std::string> texts_of(const at::Tensor& field);
 
 namespace detail {
 
-/// "author/writes/paper".
+/// Returns a name such as "author/writes/paper".
 std::string name_of(const EdgeType& type);
 
 /// The parts of a field's name between its slashes.

@@ -16,7 +16,8 @@ struct GraphLoaderOptions {
   bool shuffle = false;
   bool drop_last = false;
 
-  /// Attributes that get a field NAME_batch, with each row's graph.
+  /// For each attribute NAME listed here, a batch gets a field NAME_batch that
+  /// says which graph each row belongs to.
   std::vector<std::string> follow_batch{};
 
   /// Attributes to leave out.

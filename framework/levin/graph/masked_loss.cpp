@@ -35,8 +35,8 @@ class MaskedLoss {
     is_padding_ = mask.logical_not();
   }
 
-  /// The padding is replaced before the loss and not after it, since backward
-  /// would multiply a zero by a NaN.
+  /// Fills the padding with `value`. Inputs must be cleared before the loss is
+  /// computed, or backward could multiply a zero by a NaN from the padding.
   at::Tensor cleared(const at::Tensor& tensor, double value = 0) const {
     auto shape = mask_.sizes().vec();
     shape.resize(tensor.dim(), 1);

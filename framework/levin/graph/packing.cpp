@@ -17,8 +17,9 @@ class Bin {
     return !capacity_.overflow(store_, counts_with(graph));
   }
 
-  /// Stream packing's rule, as poptorch_geometric has it: every graph that
-  /// might still be padding is left a node and an edge, where there are enough.
+  /// Whether adding `graph` leaves a node and an edge for each remaining pad
+  /// graph, which is poptorch_geometric's rule for stream packing. A level with
+  /// fewer rows than num_graphs is exempt.
   bool leaves_reserve_with(int64_t graph) const {
     const int64_t slots = capacity_.options.num_graphs;
     const int64_t pad_graphs = slots - std::ssize(graphs_) - 1;

@@ -23,8 +23,9 @@ struct GraphPart {
   Ids offsets{0};
   Batch attributes{};
 
-  /// For edges: the parts that their two ends are in, and each edge's ends,
-  /// which count from the first node of its own graph.
+  /// These are for edge types. `end_parts` indexes the source's and the
+  /// target's node part. `ends` holds each edge's source and target, numbered
+  /// from the first node of the edge's own graph.
   bool is_edges = false;
   std::array<size_t, 2> end_parts{};
   std::vector<std::array<int64_t, 2>> ends{};
@@ -44,7 +45,8 @@ struct GraphPart {
   std::string description() const;
 };
 
-/// A homogeneous graph is stored as one with a single nameless type of each.
+/// A homogeneous graph is stored with one node type and one edge type, both
+/// unnamed.
 struct GraphStore {
   int64_t size = 0;
   bool is_hetero = false;
@@ -52,7 +54,8 @@ struct GraphStore {
   /// The node types, and then the edge types.
   std::vector<GraphPart> parts{};
 
-  /// These have a row for each graph. A text's row is its bytes, then zeros.
+  /// These have a row for each graph. A text is stored as its bytes, padded
+  /// with zeros.
   Batch attributes{};
   Batch texts{};
 

@@ -24,8 +24,9 @@ void check_graph_name(std::string_view what, const std::string& name) {
   }
 }
 
-/// Joins one level's attributes, graph by graph. The first graph that has any
-/// decides their names, types and shapes.
+/// Concatenates one level's attributes, graph by graph. The first graph with
+/// rows or attributes at that level sets the names, types and shapes that the
+/// others must match.
 class AttributeJoiner {
  public:
   explicit AttributeJoiner(std::string level) : level_(std::move(level)) {}
@@ -109,7 +110,7 @@ class StoreBuilder {
         store_.parts[i].is_edges ? add_edges(i, parts[i])
                                  : add_rows(i, parts[i], parts[i].size());
       }
-      add_whole(attributes, texts);
+      add_graph_level(attributes, texts);
     } catch (const Error& error) {
       throw Error(fmt::format("graph {}: {}", store_.size, error.what()));
     }
@@ -120,7 +121,7 @@ class StoreBuilder {
     for (size_t i = 0; i < joiners_.size(); ++i) {
       store_.parts[i].attributes = joiners_[i].joined();
     }
-    store_.attributes = whole_.joined();
+    store_.attributes = graph_joiner_.joined();
     for (const auto& [name, texts] : texts_) {
       store_.texts.set(name, table_of(texts));
     }
@@ -179,13 +180,13 @@ class StoreBuilder {
     }
   }
 
-  void add_whole(const Batch& attributes,
-                 const std::map<std::string, std::string>& texts) {
+  void add_graph_level(const Batch& attributes,
+                       const std::map<std::string, std::string>& texts) {
     Batch rows;
     for (const auto& [name, tensor] : attributes.fields()) {
       rows.set(name, tensor.unsqueeze(0));
     }
-    whole_.add(rows, 1);
+    graph_joiner_.add(rows, 1);
 
     // A graph that lacks a text gets an empty one.
     for (const auto& [name, text] : texts) {
@@ -205,7 +206,8 @@ class StoreBuilder {
     return table;
   }
 
-  /// A batch holds all levels side by side, and some fields of its own.
+  /// A batch puts the attributes of all levels and its own fields, such as
+  /// "ptr", in one namespace, so their names must not collide.
   void check_fields_are_distinct() const {
     std::set<std::string> taken = {"graphs_mask"};
     const auto take = [&](const GraphPart& part, const Batch& attributes) {
@@ -236,7 +238,7 @@ class StoreBuilder {
 
   GraphStore store_;
   std::vector<AttributeJoiner> joiners_;
-  AttributeJoiner whole_{"graph"};
+  AttributeJoiner graph_joiner_{"graph"};
   std::map<std::string, Names> texts_;
 };
 
@@ -283,7 +285,7 @@ GraphStore store_of(const std::vector<Graph>& graphs) {
 }
 
 GraphStore store_of(const std::vector<HeteroGraph>& graphs) {
-  // A graph may leave out a type of which it has nothing.
+  // A graph may omit a type if it has no nodes or edges of that type.
   std::set<std::string> node_types;
   std::set<EdgeType> edge_types;
   for (const HeteroGraph& graph : graphs) {

@@ -7,15 +7,17 @@
 namespace levin::detail {
 namespace {
 
-/// Which rows of the part stay.
-std::vector<bool> choose_survivors(const GraphPart& part, int64_t count,
-                                   const at::Generator& generator) {
+/// Picks `count` rows at random, including at least one from each graph that
+/// has any. Returns a flag for each row of the part.
+std::vector<bool> choose_rows_to_keep(const GraphPart& part, int64_t count,
+                                      const at::Generator& generator) {
   Ids graph_of;
   for (int64_t graph = 0; graph + 1 < std::ssize(part.offsets); ++graph) {
     graph_of.insert(graph_of.end(), part.count(graph), graph);
   }
 
-  // Each graph's first row in a random order is a uniform choice.
+  // Keeping each graph's first row in a random permutation picks one of its
+  // rows uniformly.
   std::vector<bool> stays(part.total());
   std::vector<bool> has_one(part.offsets.size());
   int64_t kept = 0;
@@ -64,9 +66,11 @@ void keep_rows(GraphPart& part, const std::vector<bool>& stays) {
   part.ends = std::move(ends);
 }
 
-/// Drops the edges that end at a node that goes, and renumbers the others.
-void follow_nodes(GraphPart& edges, size_t side, const GraphPart& nodes,
-                  const std::vector<bool>& stays) {
+/// Drops the edges whose endpoint on `side` is being removed, and renumbers
+/// that endpoint in the remaining edges.
+void update_edges_after_trim(GraphPart& edges, size_t side,
+                             const GraphPart& nodes,
+                             const std::vector<bool>& stays) {
   Ids kept_before = {0};
   for (const bool node_stays : stays) {
     kept_before.push_back(kept_before.back() + (node_stays ? 1 : 0));
@@ -89,11 +93,11 @@ void follow_nodes(GraphPart& edges, size_t side, const GraphPart& nodes,
 
 void trim_part(GraphStore& graphs, size_t part, int64_t count,
                const at::Generator& generator) {
-  const auto stays = choose_survivors(graphs.parts[part], count, generator);
+  const auto stays = choose_rows_to_keep(graphs.parts[part], count, generator);
   for (GraphPart& other : graphs.parts) {
     for (size_t side = 0; side < 2; ++side) {
       if (other.is_edges && other.end_parts[side] == part) {
-        follow_nodes(other, side, graphs.parts[part], stays);
+        update_edges_after_trim(other, side, graphs.parts[part], stays);
       }
     }
   }

@@ -26,7 +26,7 @@ std::string tu_name_in(const fs::path& folder) {
   std::error_code error;
   for (const auto& entry : fs::directory_iterator(folder, error)) {
     const auto file = entry.path().filename().string();
-    // macOS leaves a "._" twin beside each file that it archives.
+    // macOS adds a "._" metadata file beside each file that it archives.
     if (file.ends_with(kSuffix) && !file.starts_with("._")) {
       names.push_back(file.substr(0, file.size() - kSuffix.size()));
     }
@@ -52,7 +52,7 @@ at::Tensor tensor_of_table(const TuTable<Number>& table) {
   return tensor;
 }
 
-/// Lines in the order of their graphs, and otherwise in the file's order.
+/// Sorts a file's lines by graph. The lines of one graph keep their order.
 struct TuGrouping {
   TuGrouping(const Ids& graph_of, int64_t graphs)
       : offsets(graphs + 1), order(graph_of.size()), place(graph_of.size()) {
@@ -71,7 +71,7 @@ struct TuGrouping {
 
   Ids offsets;
   Ids order;
-  Ids place;  // of each line within its graph
+  Ids place;  // each line's position within its graph
 };
 
 class TuReader {
@@ -115,7 +115,8 @@ class TuReader {
       indicator.fail(0, "the file is empty, expected a line for each node");
     }
     for (int64_t node = 0; node < indicator.rows(); ++node) {
-      // The bound also keeps one huge number from claiming as much memory.
+      // The upper bound also stops a huge graph number from causing a huge
+      // allocation.
       const int64_t graph = indicator.values()[node];
       if (graph < 1 || graph > indicator.rows()) {
         indicator.fail(
@@ -193,8 +194,9 @@ class TuReader {
     return rows_of(features, lines.order);
   }
 
-  /// Each column takes the span from its smallest label to its largest, as in
-  /// PyTorch Geometric. The limit keeps memory in proportion to the file.
+  /// As in PyTorch Geometric, a column of labels gets a one-hot column for
+  /// every value from its smallest label to its largest. kWidest keeps the
+  /// memory proportional to the size of the file.
   static at::Tensor one_hot_of(const TuIntegers& labels) {
     constexpr uint64_t kWidest = 256;
     const int64_t columns = labels.columns();

@@ -16,9 +16,9 @@ struct TuOptions {
 /// Reads a folder with NAME_A.txt, NAME_graph_indicator.txt and the optional
 /// files of the TU format. Its graphs have:
 ///
-///   "x"          the node attributes, then the labels; or else a column of 1
+///   "x"          the node attributes and then the labels, or ones if neither
 ///   "edge_attr"  the same for the edges, if they have either
-///   "y"          the class, from 0 in the labels' order
+///   "y"          the class, numbered from 0 in the sorted order of the labels
 ///
 /// A graph's attributes are "graph_attributes", or "y" if there are no labels.
 LEVIN_API GraphDataset read_tu(const std::filesystem::path& folder,

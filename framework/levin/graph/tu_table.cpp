@@ -31,7 +31,8 @@ std::optional<Number> parse_tu_number(std::string_view cell) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) {
     cell.remove_prefix(1);
   }
-  // Through double, since 1e-60 is a fine float though from_chars refuses it.
+  // Floats are parsed as doubles, because from_chars rejects a value such as
+  // 1e-60 that should simply round to 0.
   std::conditional_t<std::integral<Number>, Number, double> value{};
   const char* first = std::to_address(cell.begin());
   const auto [end, error] = std::from_chars(first, first + cell.size(), value);

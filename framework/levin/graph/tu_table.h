@@ -12,14 +12,15 @@ namespace levin::detail {
 template <typename Number>
 class TuTable {
  public:
-  /// `columns` is 0 if the first line decides.
+  /// If `columns` is 0, the number of columns is taken from the first line.
   explicit TuTable(std::filesystem::path path, int64_t columns = 0);
 
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
   const std::vector<Number>& values() const { return values_; }
 
-  /// An Error unless there is a line for each of `count` things.
+  /// Throws unless the file has `count` lines. `things` says what the lines
+  /// stand for, and is used in the message.
   void expect_rows(int64_t count, std::string_view things) const;
 
   [[noreturn]] void fail(int64_t row, std::string_view problem) const;

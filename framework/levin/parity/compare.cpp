@@ -10,7 +10,7 @@
 namespace levin {
 namespace {
 
-/// rtol and atol.
+/// Returns torch.testing's default rtol and atol for a type.
 std::pair<double, double> default_tolerances(at::ScalarType type) {
   switch (c10::toRealValueType(type)) {
     case at::kDouble:
@@ -45,7 +45,7 @@ class FirstFault {
 
   int64_t count() const { return places_.size(0); }
 
-  /// ` at [1, 2]`, or nothing for a scalar.
+  /// Returns text such as ` at [1, 2]`, or an empty string for a scalar.
   std::string place() const {
     std::vector<int64_t> index(shape_.size());
     auto rest = places_[0].item<int64_t>();

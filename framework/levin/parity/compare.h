@@ -10,8 +10,8 @@
 
 namespace levin {
 
-/// Two things that should agree do not, or one is not finite. Wrong usage is a
-/// plain Error.
+/// Thrown when two results differ or one is not finite. Incorrect use of the
+/// parity functions throws a plain Error instead.
 class LEVIN_API ParityError : public Error {
  public:
   using Error::Error;
@@ -21,8 +21,8 @@ class LEVIN_API ParityError : public Error {
 /// Two values are close if |candidate - reference| <= atol + rtol *
 /// |reference|.
 struct Tolerance {
-  /// Give both or neither. Unset, they are torch.testing's for the coarser of
-  /// the two types.
+  /// Set both or neither. They default to torch.testing's tolerances for the
+  /// less precise of the two tensors' types.
   std::optional<double> rtol{};
   std::optional<double> atol{};
 
@@ -30,10 +30,11 @@ struct Tolerance {
   bool equal_nan = false;
 };
 
-/// Throws a ParityError that starts with `label`, and has the first index at
-/// which the tensors are not close and both values there. Their shapes must be
-/// equal, and their types too unless both are floating point. The order is
-/// torch.testing's: what was found, then what was expected.
+/// Throws a ParityError unless the tensors are close. The message starts with
+/// `label`, and gives the first index that differs and both values there. The
+/// shapes must be equal, and so must the types unless both are floating point.
+/// As in torch.testing, the actual value comes first and the expected one
+/// second.
 LEVIN_API void assert_close(const at::Tensor& candidate,
                             const at::Tensor& reference,
                             const Tolerance& tolerance = {},

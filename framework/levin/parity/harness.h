@@ -1,4 +1,5 @@
-// Ready-made parity tests. Each returns, or throws a ParityError.
+// Ready-made parity tests. Each one throws a ParityError if it finds a
+// difference.
 #pragma once
 
 #include <functional>
@@ -21,7 +22,7 @@ using MaskedLossFunction =
                              const at::Tensor& mask)>;
 
 struct LossHarnessOptions {
-  /// One step is taken on each of at most this many batches.
+  /// The most batches to train on, with one step for each.
   int64_t num_steps = 4;
   double rtol = 5e-4;
   double atol = 5e-4;
@@ -29,31 +30,33 @@ struct LossHarnessOptions {
   ParityBackend candidate{.tuned = true};
 };
 
-/// Trains a Linear(F, 2F) on "x" towards ones: the reference on `regular` with
-/// `loss`, and the candidate on `fixed_size`, which has the same graphs in each
-/// batch, with `masked_loss` and the "nodes_mask".
+/// Trains two copies of a Linear(F, 2F) to map "x" to ones, and compares them.
+/// The reference uses `regular` and `loss`. The candidate uses `fixed_size` and
+/// `masked_loss` with the "nodes_mask". The two loaders must give the same
+/// graphs in each batch.
 LEVIN_API void loss_harness(const LossFunction& loss,
                             const MaskedLossFunction& masked_loss,
                             const Loader& regular, const Loader& fixed_size,
                             const LossHarnessOptions& options = {});
 
-/// The same on 4 random graphs of about 8 nodes with 10 features, one in each
-/// batch, padded to 12 nodes.
+/// Runs that test on 4 random graphs of about 8 nodes with 10 features. Each
+/// batch holds one graph, and the fixed size is 12 nodes.
 LEVIN_API void loss_harness(const LossFunction& loss,
                             const MaskedLossFunction& masked_loss,
                             const LossHarnessOptions& options = {});
 
 struct ConvHarnessOptions {
-  /// Makes what is applied to the layer's output, and trained with it.
+  /// Creates a layer that is applied to the tested layer's output and is
+  /// trained along with it.
   std::function<AnyLayer()> post_proc{};
 
-  /// Unset, the mean squared error. The target is all ones.
+  /// Defaults to the mean squared error. The target is all ones.
   LossFunction loss{};
   int64_t num_steps = 4;
   double rtol = 1e-4;
   double atol = 1e-5;
 
-  /// False compares one pass in eval mode.
+  /// If false, the harness compares one forward pass in eval mode instead.
   bool training = true;
   bool enable_fp_exception = true;
   ParityBackend reference{};
@@ -104,8 +107,8 @@ at::Tensor first_tensor_of(const Output& output) {
   }
 }
 
-/// forward(x, edges), or forward(x, edges, attr) if there is an attr and the
-/// layer can take one.
+/// Calls forward(x, edges, attr) if there is an attr and the layer can take
+/// one, and forward(x, edges) otherwise.
 template <typename Layer, typename Nodes, typename Attr>
 auto call_layer(Layer& layer, const Nodes& x, const Attr& edges,
                 const Attr* attr) {
@@ -141,8 +144,8 @@ struct CallHeteroConv {
 }  // namespace detail
 
 /// Trains two layers from `make_conv` side by side towards an output of ones.
-/// `call(layer, batch)` applies one, by default to "x", "edge_index" and any
-/// "edge_attr". Of a tuple the first item counts.
+/// `call(layer, batch)` runs a layer, by default on "x", "edge_index" and any
+/// "edge_attr". If it returns a tuple, the first item is taken as the output.
 template <std::invocable Factory, typename Call = detail::CallConv>
 void conv_harness(const Factory& make_conv, const Batch& batch,
                   const ConvHarnessOptions& options = {},
@@ -156,8 +159,8 @@ void conv_harness(const Factory& make_conv, const Batch& batch,
   detail::run_conv_harness(make, batch, options);
 }
 
-/// The same for a layer or model that takes and gives a tensor for each type.
-/// The loss is on the nodes of the type `output_key`.
+/// Like conv_harness, for a layer or model that takes and returns a tensor for
+/// each type. The loss is computed on the nodes of the type `output_key`.
 template <std::invocable Factory, typename Call = detail::CallHeteroConv>
 void hetero_conv_harness(const Factory& make_conv, const Batch& batch,
                          const std::string& output_key,

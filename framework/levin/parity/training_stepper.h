@@ -12,11 +12,12 @@
 
 namespace levin {
 
-/// Where and how one side computes.
+/// Where and how the reference or the candidate computes.
 struct ParityBackend {
   at::Device device = at::kCPU;
 
-  /// What floating-point weights and fields are cast to. Unset, they stay.
+  /// The type that floating-point weights and fields are cast to. If unset,
+  /// they keep their types.
   std::optional<at::ScalarType> dtype{};
 
   /// Whether the tuned path is on, as with trainer.tuned.
@@ -48,7 +49,8 @@ using ModelFactory = std::function<std::shared_ptr<Trainable>()>;
 /// same random numbers on the CPU.
 class LEVIN_API TrainingStepper {
  public:
-  /// The candidate takes the reference's weights.
+  /// Makes both models with `make_model`, and copies the reference's weights
+  /// into the candidate.
   explicit TrainingStepper(const ModelFactory& make_model,
                            const TrainingStepperOptions& options = {});
 
@@ -61,12 +63,13 @@ class LEVIN_API TrainingStepper {
   TrainingStepper& operator=(TrainingStepper&& other) noexcept;
   ~TrainingStepper();
 
-  /// Each step compares the outputs, the losses, the gradients, and after the
-  /// update the parameters and the buffers. Later calls go on from there.
+  /// Each step compares the outputs, the losses and the gradients, and then the
+  /// updated parameters and buffers. A later call continues the same training.
   void run(int64_t steps, const Batch& batch);
 
-  /// The outputs are compared on the rows that each Step::mask keeps, or
-  /// without any mask on as many rows as the shorter has.
+  /// Gives each side its own batch. The outputs are compared on the rows that
+  /// each Step::mask keeps. If neither side has a mask, they are compared on as
+  /// many rows as the shorter output has.
   void run(int64_t steps, const Batch& reference_batch,
            const Batch& candidate_batch);
 

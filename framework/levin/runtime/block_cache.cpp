@@ -13,12 +13,14 @@ namespace {
 constexpr size_t kSmallestBlock = 64;
 constexpr size_t kLargestBlock = BlockCache::kMostCachedBytes / 2;
 
-// After this much fresh memory, what the cache held in vain is let go.
+// Each time cache misses have allocated this many bytes, a sweep frees the
+// blocks that were not used since the previous sweep.
 constexpr size_t kMissedBytesPerSweep = size_t{256} << 20;
 
 thread_local BlockCache* current_cache = nullptr;
 
-/// Four sizes to each doubling: 64, 80, 96, 112, 128, 160 and so on.
+/// There are four bin sizes per power of two: 64, 80, 96, 112, 128, 160 and so
+/// on.
 constexpr size_t size_of_bin(size_t bin) {
   return (4 + (bin % 4)) << (4 + (bin / 4));
 }
@@ -83,7 +85,7 @@ void* BlockCache::take(size_t bytes) {
     if (!bin.blocks.empty()) {
       void* block = bin.blocks.back();
       bin.blocks.pop_back();
-      bin.fewest_lately = std::min(bin.fewest_lately, bin.blocks.size());
+      bin.low_water_mark = std::min(bin.low_water_mark, bin.blocks.size());
       cached_bytes_ -= size_of_bin(index);
       return block;
     }
@@ -119,17 +121,19 @@ void BlockCache::release(size_t bin, size_t count) {
 
 void BlockCache::sweep() {
   for (size_t bin = 0; bin < bins_.size(); ++bin) {
-    release(bin, bins_[bin].fewest_lately);
-    bins_[bin].fewest_lately = bins_[bin].blocks.size();
+    release(bin, bins_[bin].low_water_mark);
+    bins_[bin].low_water_mark = bins_[bin].blocks.size();
   }
   missed_bytes_ = 0;
 }
 
 void install_block_allocator() {
-  // Elsewhere LibTorch may use mimalloc, whose blocks glibc cannot measure.
+  // On other architectures LibTorch may use mimalloc, whose blocks glibc's
+  // malloc_usable_size cannot measure.
 #ifdef __x86_64__
   if (c10::GetCPUAllocator() == c10::GetDefaultCPUAllocator()) {
-    c10::SetCPUAllocator(new BlockAllocator);  // tensors point to it for good
+    // The allocator is never deleted, since tensors keep pointers to it.
+    c10::SetCPUAllocator(new BlockAllocator);
   }
 #endif
 }

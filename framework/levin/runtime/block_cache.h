@@ -9,8 +9,9 @@
 
 namespace levin::detail {
 
-/// Freed tensor memory, kept for the next step. glibc hands large blocks back
-/// to the kernel, and each step would then fault their pages in again.
+/// Keeps freed tensor memory for reuse in the next step. Without it, glibc
+/// returns large blocks to the kernel, and each step faults their pages in
+/// again.
 ///
 /// The blocks are plain malloc blocks, so any thread may free one, with or
 /// without a cache. A cache is used by one thread at a time.
@@ -23,7 +24,8 @@ class LEVIN_API BlockCache {
   BlockCache& operator=(const BlockCache&) = delete;
   ~BlockCache();
 
-  /// Sends the calling thread's tensor memory through `cache`, or through none.
+  /// Makes the calling thread allocate tensor memory from `cache`. Null turns
+  /// caching off for the thread.
   static void use(BlockCache* cache);
 
   void* take(size_t bytes);
@@ -34,7 +36,7 @@ class LEVIN_API BlockCache {
  private:
   struct Bin {
     std::vector<void*> blocks;
-    size_t fewest_lately = 0;  // that many lay unused since the last sweep
+    size_t low_water_mark = 0;  // the fewest blocks held since the last sweep
   };
 
   void release(size_t bin, size_t count);

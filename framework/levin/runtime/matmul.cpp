@@ -12,10 +12,11 @@
 namespace levin::detail {
 namespace {
 
-// With less to do than this, a thread is not worth waking.
+// Waking a thread pays off only if it gets at least this many multiplications.
 constexpr int64_t kMultiplicationsPerThread = int64_t{1} << 18;
 
-// Products are cut at multiples of this, the floats in the widest vector.
+// Products are split among threads at multiples of this many rows or columns,
+// which is the number of floats in the widest vector register.
 constexpr int64_t kStrip = 16;
 
 /// A matrix, or a batch of them, in a layout that BLAS can read.
@@ -42,13 +43,15 @@ class Operand {
   at::Tensor tensor_;
 };
 
-/// One call's products, any block of which can be worked out on its own.
+/// The matrix products of one call. Any block of the result can be computed on
+/// its own.
 struct Products {
   int64_t rows, inner, columns;
   Operand left, right, result;
   float alpha, beta;
 
-  /// A row that each of the result's starts as, such as a linear layer's bias.
+  /// If not null, each row of the result is initialized to this row, such as a
+  /// linear layer's bias.
   const float* bias;
 
   struct Span {
@@ -72,8 +75,8 @@ struct Products {
   }
 };
 
-/// Shares the work among threads. oneDNN would do that too, but for a few
-/// threads it cuts transposed operands badly.
+/// Splits the work among threads. oneDNN can do that itself, but with few
+/// threads it partitions transposed operands badly.
 bool run_in_parts(const Products& products, int64_t batches) {
   const Products::Span all_rows{0, products.rows};
   const Products::Span all_columns{0, products.columns};
@@ -82,13 +85,14 @@ bool run_in_parts(const Products& products, int64_t batches) {
                               products.columns / kMultiplicationsPerThread,
                           1, at::get_num_threads());
 
-  // Each thread would transpose all of a transposed right side, unless that is
-  // what is cut. Else rows are better: the optimizer shares a weight by rows,
-  // so each core finds its part of the gradient in its own cache.
-  const bool cuts_columns = products.columns >= products.rows &&
-                            (products.right[0].column_stride != 1 ||
-                             products.rows < 2 * threads * kStrip);
-  const int64_t length = cuts_columns ? products.columns : products.rows;
+  // If the right operand is transposed, a split by rows makes every thread
+  // transpose all of it, so a split by columns is better. Otherwise rows are
+  // preferred: the optimizer also splits a weight by rows, so each core finds
+  // its part of the gradient in its own cache.
+  const bool splits_columns = products.columns >= products.rows &&
+                              (products.right[0].column_stride != 1 ||
+                               products.rows < 2 * threads * kStrip);
+  const int64_t length = splits_columns ? products.columns : products.rows;
   const int64_t strips = (length + kStrip - 1) / kStrip;
 
   std::atomic<bool> has_worked = true;
@@ -108,14 +112,15 @@ bool run_in_parts(const Products& products, int64_t batches) {
     return has_worked;
   }
 
-  // Narrow parts would each pack the whole of the other operand for little
-  // work. Left whole, the product is cut both ways by oneDNN.
+  // If the parts were narrow, each thread would pack all of the other operand
+  // for little work. Such a product is passed whole to oneDNN, which splits it
+  // along both dimensions.
   const int64_t parts = strips >= 2 * threads ? threads : 1;
   for (int64_t batch = 0; batch < batches; ++batch) {
     in_parts(strips, parts, [&](int64_t begin, int64_t end) {
       const Products::Span part{begin * kStrip, std::min(end * kStrip, length)};
-      run(batch, cuts_columns ? all_rows : part,
-          cuts_columns ? part : all_columns);
+      run(batch, splits_columns ? all_rows : part,
+          splits_columns ? part : all_columns);
     });
   }
   return has_worked;

@@ -6,9 +6,10 @@
 
 namespace levin::detail {
 
-/// alpha * left @ right + beta * addend, for matrices or batches of them.
-/// `addend` may be undefined. The result is undefined where the stock kernel
-/// should run instead: on thin, empty or mismatched operands, or other types.
+/// Computes alpha * left @ right + beta * addend, for matrices or batches of
+/// them. `addend` may be undefined. Returns an undefined tensor if LibTorch's
+/// own kernel should run instead, as for operands that are thin, empty,
+/// mismatched or not float32.
 LEVIN_API at::Tensor onednn_matmul(const at::Tensor& left,
                                    const at::Tensor& right,
                                    const at::Tensor& addend, double beta,

@@ -1,7 +1,8 @@
-// LibTorch holds a copy of oneDNN, and lets a few of its symbols out. Linked in
-// the usual way, the real library binds to those, finds its own kernels not set
-// up, and multiplies at a tenth of its speed. So it is opened at run time, and
-// made to prefer its own symbols.
+// LibTorch contains its own copy of oneDNN and exports a few of its symbols. If
+// the system's oneDNN is linked in the usual way, it binds to those symbols,
+// finds its own kernels uninitialized, and multiplies at a tenth of its speed.
+// So it is opened at run time with RTLD_DEEPBIND, which makes it prefer its own
+// symbols.
 #include <initializer_list>
 
 #include <dlfcn.h>
@@ -26,7 +27,8 @@ struct Library {
 };
 
 Library open_library() {
-  // Sanitizers refuse deep binding, and for a loaded library it is too late.
+  // Sanitizers reject RTLD_DEEPBIND, and the flag has no effect on a library
+  // that is already loaded.
   const bool binds_deeply =
       ::dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") == nullptr &&
       ::dlopen(kLibraryName, RTLD_LAZY | RTLD_NOLOAD) == nullptr;

@@ -15,7 +15,7 @@ int watch_count = 0;
 struct sigaction host_term_action;
 struct sigaction host_int_action;
 
-void note_signal(int signal) {
+void record_signal(int signal) {
   received_signal = signal;
   if (signal == SIGINT) {
     ::sigaction(SIGINT, &host_int_action, nullptr);
@@ -28,7 +28,7 @@ SignalWatch::SignalWatch() {
   const std::scoped_lock lock(watch_mutex);
   if (watch_count++ == 0) {
     struct sigaction action{};
-    action.sa_handler = note_signal;
+    action.sa_handler = record_signal;
     action.sa_flags = SA_RESTART;
     ::sigaction(SIGTERM, &action, &host_term_action);
     ::sigaction(SIGINT, &action, &host_int_action);

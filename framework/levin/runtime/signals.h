@@ -4,9 +4,9 @@
 
 namespace levin::detail {
 
-/// While one of these lives, SIGTERM and SIGINT are noted and do not end the
-/// process. A second SIGINT goes to the host's handler, so that pressing
-/// Ctrl-C twice still gets out of a step that hangs.
+/// While a SignalWatch exists, SIGTERM and SIGINT are recorded and do not end
+/// the process. A second SIGINT goes to the host program's handler, so that
+/// pressing Ctrl-C twice still gets out of a step that hangs.
 class SignalWatch {
  public:
   SignalWatch();

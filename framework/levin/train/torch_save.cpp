@@ -16,8 +16,8 @@
 namespace levin::detail {
 namespace {
 
-/// Any Python value. Items are indices into the unpickler's values, so that
-/// cycles and deep nesting need no care.
+/// Any Python value. `items` holds indices into the unpickler's list of values,
+/// so cycles and deep nesting need no special handling.
 struct PyValue {
   int64_t integer = 0;
   std::string text{};           // a string, or the name of a global
@@ -160,7 +160,8 @@ class Unpickler {
     // NOLINTEND(bugprone-branch-clone)
   }
 
-  /// From ("storage", type, key, device, length).
+  /// Loads the storage that a persistent ID refers to. The ID is the tuple
+  /// ("storage", type, key, device, length).
   at::Tensor storage(size_t id) {
     const std::string& key = item(id, 2).text;
     at::Tensor& tensor = storages_[key];
@@ -173,7 +174,8 @@ class Unpickler {
     return tensor;
   }
 
-  /// Any other call gives an empty value, which serves for an OrderedDict.
+  /// Emulates the calls that rebuild a tensor or a parameter. Any other call
+  /// gives an empty value, which is all that an OrderedDict needs.
   at::Tensor tensor_from_call(const std::vector<size_t>& call) const {
     const std::string& function = values_[call[0]].text;
     if (function == "torch._utils._rebuild_parameter") {

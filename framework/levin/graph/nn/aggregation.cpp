@@ -30,14 +30,15 @@ class BinnedRows {
       return extreme(name == "max");
     }
 
-    // Centred first, since mean(x^2) - mean(x)^2 cancels in float32.
+    // Subtract the mean first, since mean(x^2) - mean(x)^2 suffers from
+    // cancellation in float32.
     const auto means = detail::sum_rows(mean_of(values_), index_, {},  //
                                         index_.size(0));
     auto variance = mean_of((values_ - means).square());
     if (name == "var") {
       return variance;
     }
-    constexpr double kFloor = 1e-5;  // PyTorch Geometric's
+    constexpr double kFloor = 1e-5;  // as in PyTorch Geometric
     return variance.clamp_min(kFloor).sqrt().masked_fill(variance <= kFloor, 0);
   }
 
@@ -63,8 +64,9 @@ class BinnedRows {
   }
 
   at::Tensor extreme(bool is_max) const {
-    // Backward counts the starting value among the ties, so starting from zeros
-    // would give too little gradient to an extreme of 0.
+    // scatter_reduce's backward counts the initial value as a tie. Starting
+    // from zeros would thus give too little gradient to a minimum or maximum of
+    // 0.
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     const double start = is_max ? -kInfinity : kInfinity;
     auto shape = values_.sizes().vec();

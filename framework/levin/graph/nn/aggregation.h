@@ -11,9 +11,9 @@
 
 namespace levin {
 
-/// How rows that go to one place are combined: "sum" (or "add"), "mean", "min",
-/// "max", "var" or "std". A list joins its results along the last dimension. A
-/// place that gets no row is 0.
+/// How rows with the same index are combined: "sum" (or "add"), "mean", "min",
+/// "max", "var" or "std". For a list of these, the results are concatenated
+/// along the last dimension. An index that receives no rows gives 0.
 class LEVIN_API Aggregation {
  public:
   Aggregation(const char* name);
@@ -21,21 +21,22 @@ class LEVIN_API Aggregation {
   Aggregation(std::initializer_list<std::string> names);
   Aggregation(std::vector<std::string> names);
 
-  /// Row i of `values` goes to row index[i] of the result, which has `size`.
+  /// Row i of `values` goes to row index[i] of the result, which has `size`
+  /// rows.
   at::Tensor operator()(const at::Tensor& values, const at::Tensor& index,
                         int64_t size) const;
 
-  /// With "add" spelled "sum".
+  /// The names of the aggregations, with "add" replaced by "sum".
   const std::vector<std::string>& names() const { return names_; }
 
  private:
   std::vector<std::string> names_;
 };
 
-/// A row for each graph, from a row for each node. `batch` is each node's
-/// graph, or undefined for a single graph. Without `size` the last graph is the
-/// highest in `batch`, so for a fixed-size batch pass the length of its
-/// "graphs_mask".
+/// Pools the rows of the nodes into one row for each graph. `batch` holds each
+/// node's graph, or is undefined for a single graph. `size` is the number of
+/// graphs, and defaults to batch.max() + 1. For a fixed-size batch, pass the
+/// length of its "graphs_mask".
 LEVIN_API at::Tensor global_add_pool(const at::Tensor& x,
                                      const at::Tensor& batch,
                                      std::optional<int64_t> size = {});

@@ -7,7 +7,8 @@
 namespace levin {
 namespace {
 
-/// Returns the output's width.
+/// Checks the options of an attention layer, and returns the width of its
+/// output.
 template <typename LayerOptions>
 int64_t check_attention(const detail::LayerBuilder& builder,
                         Channels in_channels, int64_t out_channels,
@@ -32,7 +33,8 @@ at::Tensor per_head(const torch::nn::Linear& linear, const at::Tensor& input,
   return rows.view({rows.size(0), heads, rows.size(1) / heads});
 }
 
-/// Undefined if the edges have no features.
+/// Projects the edge features for each head. The result is undefined if the
+/// edges have no features.
 at::Tensor edges_per_head(const torch::nn::Linear& linear, const Edges& edges,
                           int64_t heads) {
   if (linear.is_empty()) {
@@ -44,8 +46,8 @@ at::Tensor edges_per_head(const torch::nn::Linear& linear, const Edges& edges,
 }
 
 /// The edges with exactly one loop at each node.
-Edges with_fresh_loops(const Edges& edges, int64_t sources,
-                       const FillValue& fill) {
+Edges with_one_loop_per_node(const Edges& edges, int64_t sources,
+                             const FillValue& fill) {
   const Edges others = edges.without_self_loops();
   const at::Tensor& attr = edges.attr();
   if (!attr.defined()) {
@@ -60,7 +62,8 @@ Edges with_fresh_loops(const Edges& edges, int64_t sources,
                       : attr.new_full(shape, std::get<double>(fill)));
 }
 
-/// Sums each edge's values by its weights, and then joins the heads.
+/// Aggregates the edges' values with their attention weights, and then
+/// concatenates or averages the heads.
 template <typename LayerOptions>
 at::Tensor weighted_heads(const Edges& edges, const at::Tensor& values,
                           const at::Tensor& weights,
@@ -75,11 +78,13 @@ template <typename LayerOptions>
 Edges attended_edges(const NodeFeatures& x, const Edges& edges,
                      const LayerOptions& options) {
   return options.add_self_loops
-             ? with_fresh_loops(edges, x.source.size(0), options.fill_value)
+             ? with_one_loop_per_node(edges, x.source.size(0),
+                                      options.fill_value)
              : edges;
 }
 
-/// Their last step. The layer may lack either.
+/// The last step of GATConv and GATv2Conv. The residual and the bias are both
+/// optional.
 at::Tensor plus_residual_and_bias(const at::Tensor& out,
                                   const torch::nn::Linear& res,
                                   const at::Tensor& x, const at::Tensor& bias) {
@@ -137,8 +142,8 @@ GATConvImpl::GATConvImpl(Channels in_channels, int64_t out_channels,
   bias_ = builder.bias(options.bias, width);
 }
 
-detail::Attended GATConvImpl::attend(const NodeFeatures& x,
-                                     const Edges& edges) {
+detail::AttentionResult GATConvImpl::attend(const NodeFeatures& x,
+                                            const Edges& edges) {
   const int64_t heads = options_.heads;
   const Edges all = attended_edges(x, edges, options_);
 
@@ -190,8 +195,8 @@ GATv2ConvImpl::GATv2ConvImpl(Channels in_channels, int64_t out_channels,
   bias_ = builder.bias(options.bias, width);
 }
 
-detail::Attended GATv2ConvImpl::attend(const NodeFeatures& x,
-                                       const Edges& edges) {
+detail::AttentionResult GATv2ConvImpl::attend(const NodeFeatures& x,
+                                              const Edges& edges) {
   const int64_t heads = options_.heads;
   const Edges all = attended_edges(x, edges, options_);
 
@@ -226,15 +231,15 @@ TransformerConvImpl::TransformerConvImpl(Channels in_channels,
     lin_edge_ =
         builder.linear("lin_edge", *options.edge_dim, inner, /*bias=*/false);
   }
-  // PyTorch Geometric's weights have it even without root_weight.
+  // PyTorch Geometric's state dict has lin_skip even if root_weight is false.
   lin_skip_ = builder.linear("lin_skip", in_channels.target, width, bias);
   if (options.beta && options.root_weight) {
     lin_beta_ = builder.linear("lin_beta", 3 * width, 1, /*bias=*/false);
   }
 }
 
-detail::Attended TransformerConvImpl::attend(const NodeFeatures& x,
-                                             const Edges& edges) {
+detail::AttentionResult TransformerConvImpl::attend(const NodeFeatures& x,
+                                                    const Edges& edges) {
   const int64_t heads = options_.heads;
   if (options_.edge_dim && !edges.attr().defined()) {
     throw Error("edge_dim is set, but there is no edge_attr");

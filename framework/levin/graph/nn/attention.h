@@ -1,5 +1,5 @@
-// Layers that weigh their neighbours. The options, the parameters' names and
-// their initial distributions are PyTorch Geometric's.
+// Graph attention layers. The options, the parameters' names and their initial
+// distributions are PyTorch Geometric's.
 #pragma once
 
 #include <optional>
@@ -15,7 +15,7 @@ namespace levin {
 
 namespace detail {
 
-struct Attended {
+struct AttentionResult {
   at::Tensor output;
   Edges edges;
   at::Tensor weights;
@@ -35,8 +35,8 @@ class LEVIN_API AttentionConv : public MessagePassing {
       const at::Tensor& edge_attr = {});
 
  private:
-  virtual detail::Attended attend(const NodeFeatures& x,
-                                  const Edges& edges) = 0;
+  virtual detail::AttentionResult attend(const NodeFeatures& x,
+                                         const Edges& edges) = 0;
   at::Tensor propagate(const NodeFeatures& x, const Edges& edges) final;
 };
 
@@ -67,7 +67,8 @@ class LEVIN_API GATConvImpl : public AttentionConv {
   bool adds_self_loops() const override { return options_.add_self_loops; }
 
  private:
-  detail::Attended attend(const NodeFeatures& x, const Edges& edges) override;
+  detail::AttentionResult attend(const NodeFeatures& x,
+                                 const Edges& edges) override;
 
   Options options_;
   torch::nn::Linear lin_src_{nullptr}, lin_dst_{nullptr}, lin_edge_{nullptr},
@@ -101,7 +102,8 @@ class LEVIN_API GATv2ConvImpl : public AttentionConv {
   bool adds_self_loops() const override { return options_.add_self_loops; }
 
  private:
-  detail::Attended attend(const NodeFeatures& x, const Edges& edges) override;
+  detail::AttentionResult attend(const NodeFeatures& x,
+                                 const Edges& edges) override;
 
   Options options_;
   torch::nn::Linear lin_l_{nullptr}, lin_r_{nullptr}, lin_edge_{nullptr},
@@ -130,7 +132,8 @@ class LEVIN_API TransformerConvImpl : public AttentionConv {
                       const Options& options = {});
 
  private:
-  detail::Attended attend(const NodeFeatures& x, const Edges& edges) override;
+  detail::AttentionResult attend(const NodeFeatures& x,
+                                 const Edges& edges) override;
 
   Options options_;
   torch::nn::Linear lin_key_{nullptr}, lin_query_{nullptr}, lin_value_{nullptr},

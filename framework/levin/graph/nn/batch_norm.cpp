@@ -58,8 +58,8 @@ at::Tensor MaskedBatchNorm1dImpl::forward(const at::Tensor& x,
     return over_masked_rows(x, real, is_training() || !running_mean_.defined());
   }
 
-  // On the CPU a count costs nothing, and real rows that come first can take
-  // LibTorch's own kernel.
+  // On the CPU, reading the mask needs no device synchronization. If the real
+  // rows all come first, LibTorch's own kernel can normalize them.
   const auto dense = real.contiguous();
   const std::span flags(dense.const_data_ptr<bool>(), dense.numel());
   const int64_t count = std::ranges::count(flags, true);
@@ -117,7 +117,8 @@ at::Tensor MaskedBatchNorm1dImpl::over_all_rows(const at::Tensor& x) {
                         at::globalContext().userEnabledCuDNN());
 }
 
-/// No shape here depends on the mask's values, and nothing is read back.
+/// No shape here depends on the mask's values, and the mask is never copied to
+/// the host.
 at::Tensor MaskedBatchNorm1dImpl::over_masked_rows(const at::Tensor& x,
                                                    const at::Tensor& mask,
                                                    bool uses_batch) {

@@ -16,18 +16,18 @@ namespace levin {
 struct BatchNormOptions {
   double eps = 1e-5;
 
-  /// Unset, the running statistics are plain means over all batches.
+  /// If unset, the running statistics are plain means over all batches.
   std::optional<double> momentum = 0.1;
   bool affine = true;
   bool track_running_stats = true;
 
-  /// Whether a training batch with one real row takes the running statistics.
-  /// Otherwise it is an Error, on the CPU.
+  /// Whether a training batch with only one real row is normalized with the
+  /// running statistics. If false, such a batch throws an Error on the CPU.
   bool allow_single_element = false;
 };
 
-/// While it lives, this thread's batch norms take this mask when they are given
-/// none. That is how a mask reaches one inside a Sequential or a GINConv.
+/// While this guard exists, batch norms on this thread use its mask unless they
+/// are passed one. Use it for a batch norm inside a Sequential or a GINConv.
 class LEVIN_API BatchNormMask {
  public:
   explicit BatchNormMask(at::Tensor mask);
@@ -66,7 +66,8 @@ class LEVIN_API MaskedBatchNorm1dImpl : public torch::nn::Module {
   at::Tensor weight_, bias_, running_mean_, running_var_, num_batches_tracked_;
 };
 
-/// The same under "module.", as PyTorch Geometric's BatchNorm has them.
+/// Wraps a MaskedBatchNorm1d as the submodule "module", so that the parameter
+/// names match those of PyTorch Geometric's BatchNorm.
 class LEVIN_API BatchNormImpl : public torch::nn::Module {
  public:
   explicit BatchNormImpl(int64_t in_channels,
@@ -83,7 +84,7 @@ class LEVIN_API BatchNormImpl : public torch::nn::Module {
 
 namespace detail {
 
-/// What TORCH_MODULE makes, except that the options can be in braces.
+/// A module holder like TORCH_MODULE's, which also accepts options in braces.
 template <typename Impl>
 class NormHolder : public torch::nn::ModuleHolder<Impl> {
  public:

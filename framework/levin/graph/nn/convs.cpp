@@ -75,7 +75,8 @@ GCNConvImpl::Weighted GCNConvImpl::normalized(
     weights = at::cat({weights, loops});
   }
 
-  // A degree of 0 is replaced before the root too, or its gradient is NaN.
+  // A degree of 0 is masked before rsqrt as well as after it, or the gradient
+  // would be NaN.
   const auto degrees = result.edges.aggregate(weights, "sum");
   const auto is_alone = degrees == 0;
   const auto scales =

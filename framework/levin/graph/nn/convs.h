@@ -11,13 +11,13 @@
 namespace levin {
 
 struct GCNConvOptions {
-  /// New loops weigh 2.
+  /// Gives added self-loops a weight of 2 instead of 1.
   bool improved = false;
 
-  /// Keeps the first call's edges for all later calls.
+  /// Reuses the normalized edges of the first call in all later calls.
   bool cached = false;
 
-  /// Unset, as `normalize`.
+  /// Defaults to the value of `normalize`.
   std::optional<bool> add_self_loops{};
   bool normalize = true;
   bool bias = true;
@@ -25,7 +25,7 @@ struct GCNConvOptions {
   Flow flow = Flow::kSourceToTarget;
 };
 
-/// It takes edge weights, and no bipartite input.
+/// Accepts edge weights as edge_attr. It does not accept bipartite input.
 class LEVIN_API GCNConvImpl : public MessagePassing {
  public:
   using Options = GCNConvOptions;
@@ -51,7 +51,7 @@ class LEVIN_API GCNConvImpl : public MessagePassing {
 using GCNConv = detail::ConvHolder<GCNConvImpl>;
 
 struct SAGEConvOptions {
-  /// It may be a list.
+  /// One aggregation, or a list of them.
   Aggregation aggr = "mean";
   bool normalize = false;
   bool root_weight = true;
@@ -80,7 +80,7 @@ struct GraphConvOptions {
   Flow flow = Flow::kSourceToTarget;
 };
 
-/// It takes edge weights.
+/// Accepts edge weights as edge_attr.
 class LEVIN_API GraphConvImpl : public MessagePassing {
  public:
   using Options = GraphConvOptions;

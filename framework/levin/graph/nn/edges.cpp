@@ -77,8 +77,10 @@ at::Tensor Edges::softmax(const at::Tensor& scores) const {
     return detail::sum_rows(aggr(rows, bins_, bin_count()), bins_, {}, size());
   };
 
-  // A bin's gradients should sum to 0. Rounding leaves a rest, which Adam would
-  // blow up to a whole step, so a wider type is used where it is cheap.
+  // The gradients of the scores that share a target should sum to 0. Rounding
+  // leaves a small remainder, which Adam would scale up to a full-sized step.
+  // So the softmax runs in float64 on the CPU, and in at least float32
+  // elsewhere.
   const auto type = scores.scalar_type();
   const auto wide = scores.to(
       at::promote_types(type, scores.is_cpu() ? at::kDouble : at::kFloat));
@@ -87,10 +89,10 @@ at::Tensor Edges::softmax(const at::Tensor& scores) const {
 }
 
 Edges Edges::without_self_loops() const {
-  Edges muted = *this;
-  muted.bins_ = bins_.masked_fill(sources_ == targets_, target_count_);
-  muted.has_spare_bin_ = true;
-  return muted;
+  Edges masked = *this;
+  masked.bins_ = bins_.masked_fill(sources_ == targets_, target_count_);
+  masked.has_spare_bin_ = true;
+  return masked;
 }
 
 Edges Edges::with_self_loops(const at::Tensor& loop_attr) const {

@@ -23,33 +23,35 @@ class LEVIN_API Edges {
   /// The edges' features or weights. Undefined if the caller gave none.
   const at::Tensor& attr() const { return attr_; }
 
-  /// A row for each edge, from a row for each node: x_j and x_i.
+  /// Gathers the row of `x` at each edge's source (x_j) or target (x_i).
   at::Tensor at_sources(const at::Tensor& x) const;
   at::Tensor at_targets(const at::Tensor& x) const;
 
-  /// A row for each target, from a row for each edge.
+  /// Reduces the messages, one row for each edge, to one row for each target.
   at::Tensor aggregate(const at::Tensor& messages,
                        const Aggregation& aggr) const;
 
-  /// aggregate(at_sources(x), aggr), but a sum stores no row for each edge.
+  /// Equals aggregate(at_sources(x), aggr), but for a sum it can avoid storing
+  /// a row for each edge.
   at::Tensor aggregate_sources(const at::Tensor& x,
                                const Aggregation& aggr) const;
 
   /// Normalizes scores over the edges that share a target.
   at::Tensor softmax(const at::Tensor& scores) const;
 
-  /// The edges with their loops muted. A muted edge keeps its row, but takes no
-  /// part in aggregate() or in another edge's softmax().
+  /// The edges with their self-loops masked out. A masked edge keeps its row,
+  /// but takes no part in aggregate() or in another edge's softmax().
   Edges without_self_loops() const;
 
   /// The edges, followed by (i, i) for each i that is both a source and a
-  /// target. If they have an attr(), `loop_attr` has the new rows.
+  /// target. If the edges have an attr(), `loop_attr` gives its rows for the
+  /// new loops.
   Edges with_self_loops(const at::Tensor& loop_attr = {}) const;
 
  private:
   friend class AttentionConv;
 
-  /// True for each edge that is not muted.
+  /// True for each edge that is not masked out.
   at::Tensor live() const;
 
   int64_t bin_count() const;
@@ -61,7 +63,8 @@ class LEVIN_API Edges {
   int64_t source_count_;
   int64_t target_count_;
 
-  /// The targets, except that muted edges go to a spare row after the last.
+  /// The row that each edge is aggregated into: its target, or for a masked
+  /// edge a spare row after the last target.
   at::Tensor bins_;
   bool has_spare_bin_ = false;
 };

@@ -8,7 +8,7 @@
 namespace levin {
 namespace {
 
-/// The width that the first matrix among a network's parameters takes.
+/// Infers a network's input width from its first weight matrix.
 std::optional<int64_t> input_width_of(const AnyLayer& network) {
   if (network.module) {
     for (const auto& parameter : network.module->parameters()) {

@@ -39,13 +39,13 @@ struct GINEConvOptions {
   double eps = 0;
   bool train_eps = false;
 
-  /// Unset, edge_attr must be as wide as x.
+  /// If unset, edge_attr must be as wide as x.
   std::optional<int64_t> edge_dim{};
   Aggregation aggr = "add";
   Flow flow = Flow::kSourceToTarget;
 };
 
-/// The same, with relu(x_j + edge_attr) in place of x_j.
+/// Like GINConv, with relu(x_j + edge_attr) in place of x_j.
 class LEVIN_API GINEConvImpl : public GINConvImpl {
  public:
   using Options = GINEConvOptions;

@@ -17,7 +17,7 @@ namespace {
                           detail::name_of(type), problem));
 }
 
-/// As PyTorch Geometric's ModuleDict spells it.
+/// The key that PyTorch Geometric's ModuleDict uses for an edge type.
 std::string module_key_of(const EdgeType& type) {
   auto key =
       fmt::format("<{}___{}___{}>", type.source, type.relation, type.target);

@@ -29,7 +29,7 @@ class LayerBuilder {
                                   int64_t out, bool bias = false) const;
   at::Tensor glorot(const std::string& name, at::IntArrayRef shape) const;
 
-  /// Zeros, or undefined if it is not wanted.
+  /// Registers a bias of zeros. Returns an undefined tensor if none is wanted.
   at::Tensor bias(bool is_wanted, int64_t width) const;
 
  private:
@@ -44,7 +44,7 @@ at::Tensor projected(const torch::nn::Linear& linear, const at::Tensor& input,
 /// The edges' attr() as a column of weights, or undefined.
 at::Tensor edge_weights(const Edges& edges);
 
-/// The edges' attr() with a vector taken as one column.
+/// The edges' attr(), reshaped to a single column if it is a vector.
 at::Tensor edge_features(const Edges& edges);
 
 void refuse_edge_attr(const Edges& edges, std::string_view remedy);

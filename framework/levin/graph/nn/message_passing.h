@@ -31,7 +31,7 @@ struct NodeFeatures {
   bool is_bipartite = false;
 };
 
-/// A layer's input width: one, or `{source, target}`.
+/// A layer's input width: one number, or `{source, target}`.
 struct Channels {
   Channels(int64_t both) : source(both), target(both) {}
   Channels(int64_t source, int64_t target)
@@ -42,26 +42,28 @@ struct Channels {
   bool is_pair = false;
 };
 
-/// Which row of edge_index sends the messages: the first, or the second. In a
-/// pair of NodeFeatures the senders come first either way.
+/// Whether messages are sent by the nodes in the first row of edge_index, or by
+/// those in the second. In a pair of NodeFeatures the senders always come
+/// first.
 enum class Flow : uint8_t { kSourceToTarget, kTargetToSource };
 
-/// A layer overrides propagate(), and gets checked input, bipartite graphs and
-/// a place in HeteroConv.
+/// To write a layer, override propagate(). This class checks the input, handles
+/// bipartite graphs, and lets the layer be used in HeteroConv.
 class LEVIN_API MessagePassing : public torch::nn::Module {
  public:
   explicit MessagePassing(Flow flow = Flow::kSourceToTarget) : flow_(flow) {}
 
-  /// A row for each target node. `edge_attr` is the edges' features or weights,
-  /// for a layer that takes them.
+  /// Returns a row for each target node. `edge_attr` is the edges' features or
+  /// weights, for a layer that takes them.
   at::Tensor forward(const NodeFeatures& x, const at::Tensor& edge_index,
                      const at::Tensor& edge_attr = {});
 
-  /// HeteroConv refuses such a layer between two types of node.
+  /// HeteroConv rejects a layer that adds self-loops if its edges join two
+  /// different node types.
   virtual bool adds_self_loops() const { return false; }
 
  protected:
-  /// The name of the layer is put before the message of any Error from here.
+  /// An Error thrown here gets the layer's name as a prefix to its message.
   virtual at::Tensor propagate(const NodeFeatures& x, const Edges& edges) = 0;
 
  private:
@@ -76,8 +78,8 @@ class LEVIN_API MessagePassing : public torch::nn::Module {
 
 namespace detail {
 
-/// What TORCH_MODULE makes, except that braces work as arguments:
-/// SAGEConv({16, 8}, 32, {.aggr = "max"}), and conv({x, y}, edge_index).
+/// A module holder like TORCH_MODULE's, which also accepts arguments in braces,
+/// as in SAGEConv({16, 8}, 32, {.aggr = "max"}) and conv({x, y}, edge_index).
 template <typename Impl>
 class ConvHolder : public torch::nn::ModuleHolder<Impl> {
  public:

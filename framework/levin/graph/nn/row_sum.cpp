@@ -50,8 +50,9 @@ void add_indexed_rows(const at::Tensor& values, const RowIndex& from,
   }
 }
 
-/// One pass, with no row stored for each edge. Its derivative is itself with
-/// the indices exchanged, so derivatives of any order work.
+/// Gathers and sums in one pass, without storing a row for each edge. Its
+/// derivative is the same operation with the two indices swapped, so
+/// derivatives of any order work.
 struct FusedRowSum : torch::autograd::Function<FusedRowSum> {
   static at::Tensor forward(torch::autograd::AutogradContext* context,
                             const at::Tensor& values, const RowIndex& from,
@@ -82,7 +83,8 @@ struct FusedRowSum : torch::autograd::Function<FusedRowSum> {
 };
 
 bool suits_fused_sum(const at::Tensor& values, const at::Tensor& index) {
-  // It uses one thread, so many threads on a large graph stay with LibTorch.
+  // The fused sum is single-threaded, so LibTorch's kernels are used when the
+  // graph is large and there are many threads.
   constexpr int64_t kSmallWork = int64_t{1} << 20;
   constexpr int kFewThreads = 4;
   const int64_t work =

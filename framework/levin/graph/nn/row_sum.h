@@ -8,13 +8,13 @@
 
 namespace levin::detail {
 
-/// `rows` rows, where result[to[i]] is the sum of values[from[i]] over all such
-/// i. One of the two indices may be undefined, and then counts from 0.
+/// Returns a tensor of `rows` rows, made by adding values[from[i]] to row to[i]
+/// for each i. One of the two indices may be undefined, which means 0, 1, 2...
 at::Tensor sum_rows(const at::Tensor& values, const at::Tensor& from,
                     const at::Tensor& to, int64_t rows);
 
-/// The place of the first entry of an int64 vector that is outside [0, bound).
-/// It looks only on the CPU, so as never to wait for a device.
+/// Returns the position of the first entry of an int64 vector that is outside
+/// [0, bound). Only CPU tensors are checked, to avoid waiting for a device.
 std::optional<int64_t> first_outside(const at::Tensor& index, int64_t bound);
 
 }  // namespace levin::detail

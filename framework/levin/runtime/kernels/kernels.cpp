@@ -6,7 +6,7 @@ namespace levin::detail {
 
 void register_kernels() {
   const auto library_at = [](c10::DispatchKey key) {
-    // Never destroyed, since that would take the kernels out again.
+    // The library is never destroyed, since that would unregister its kernels.
     return new torch::Library(torch::Library::IMPL, "aten", key, __FILE__,
                               __LINE__);
   };

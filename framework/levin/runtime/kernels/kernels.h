@@ -1,7 +1,7 @@
-// The tuned kernels sit at BackendSelect, a dispatch key just above the CPU's
-// that these operators leave free. So they replace nothing, the stock kernel
-// is always one redispatch away, and autograd above them is untouched:
-// derivatives of any order come back through here by themselves.
+// The tuned kernels are registered at BackendSelect, a dispatch key just above
+// CPU that these operators do not use. They therefore replace nothing, and can
+// always redispatch to LibTorch's own (stock) kernel. Autograd runs above that
+// key and is unchanged, so derivatives of any order use the tuned kernels too.
 #pragma once
 
 #include <c10/core/DispatchKeySet.h>
@@ -30,7 +30,8 @@ inline c10::DispatchKeySet stock(c10::DispatchKeySet keys) {
                                     c10::DispatchKey::BackendSelect);
 }
 
-/// The thread's tuning, if the call is one on dense CPU tensors.
+/// Returns the calling thread's Tuning if the call is on dense CPU tensors, and
+/// null otherwise.
 inline Tuning* tuning_for(c10::DispatchKeySet keys) {
   return stock(keys).highestPriorityTypeId() == c10::DispatchKey::CPU
              ? Tuning::current()

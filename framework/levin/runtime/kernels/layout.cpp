@@ -18,8 +18,8 @@ using c10::DispatchKey;
 using c10::DispatchKeySet;
 using c10::SymIntArrayRef;
 
-/// The layers that follow are slower on a few channels that do not fill whole
-/// vectors and cache lines.
+/// With too few channels to fill whole vectors and cache lines, the layers
+/// after a convolution are slower in channels-last.
 bool suits_channels_last(int64_t channels) {
   return channels == 16 || channels >= 32;
 }
@@ -30,7 +30,7 @@ bool suits_channels_last(int64_t channels) {
 Tensor tuned_weight(DispatchKeySet keys, const Tensor& input,
                     const Tensor& weight) {
   Tuning* tuning = tuning_for(keys);
-  // In inference mode view() would bypass tolerant_view, below.
+  // Inference mode is excluded because view() would bypass view_or_copy there.
   if (tuning == nullptr || !tuning->options.channels_last || input.dim() != 4 ||
       weight.dim() != 4 || weight.scalar_type() == at::kDouble ||
       !suits_channels_last(weight.size(0)) || weight.numel() > input.numel() ||
@@ -64,8 +64,9 @@ std::tuple<Tensor, Tensor, Tensor> tuned_convolution_backward(
       std::move(groups), wanted);
 }
 
-/// A write to a copy misses the tensor that the model takes it to be a view of.
-/// It shows in the copy's version, by the time that the next copy is made.
+/// Warns once if the model writes to a copy that it takes for a view, since the
+/// original tensor does not see the write. Each call detects this from the
+/// version counters of the earlier copies.
 void watch_for_writes(Tuning& tuning, const Tensor& copy) {
   constexpr size_t kMostWatched = 64;
   auto& versions = tuning.versions_of_copies;
@@ -87,11 +88,11 @@ void watch_for_writes(Tuning& tuning, const Tensor& copy) {
   versions.push_back(copy.unsafeGetTensorImpl()->version_counter());
 }
 
-/// x.view({n, -1}) on a channels-last tensor would throw, where it worked on
-/// the stock path. It copies instead. This must happen above autograd, which
-/// would otherwise take the copy for an alias.
-Tensor tolerant_view(DispatchKeySet keys, const Tensor& self,
-                     SymIntArrayRef sizes) {
+/// A call such as x.view({n, -1}) works on the stock path, but would throw once
+/// x is channels-last, so this returns a copy instead. It must run above
+/// autograd, which would otherwise treat the copy as an alias.
+Tensor view_or_copy(DispatchKeySet keys, const Tensor& self,
+                    SymIntArrayRef sizes) {
   Tuning* tuning = Tuning::current();
   if (tuning != nullptr && tuning->has_changed_layouts &&
       self.layout() == at::kStrided && !self.is_contiguous()) {
@@ -103,7 +104,8 @@ Tensor tolerant_view(DispatchKeySet keys, const Tensor& self,
       return copy;
     }
   }
-  // The stock autograd kernel serves every back end's key, this one included.
+  // The stock autograd kernel is the same for every back end, so redispatching
+  // to AutogradOther reaches it without coming back here.
   return at::_ops::view::redispatch(
       keys.remove(DispatchKey::AutogradFunctionality)
           .add(DispatchKey::AutogradOther),
@@ -116,7 +118,7 @@ void register_layouts(torch::Library& above_cpu,
                       torch::Library& above_autograd) {
   above_cpu.impl("convolution", TORCH_FN(tuned_convolution));
   above_cpu.impl("convolution_backward", TORCH_FN(tuned_convolution_backward));
-  above_autograd.impl("view", TORCH_FN(tolerant_view));
+  above_autograd.impl("view", TORCH_FN(view_or_copy));
 }
 
 }  // namespace levin::detail

@@ -44,14 +44,15 @@ std::optional<PoolAxis> pool_axis(const Tensor& images, size_t axis,
   return result;
 }
 
-/// Nothing, for all that the stock kernel should handle or refuse.
+/// Returns nullopt for any call that the stock kernel should handle or reject.
 std::optional<PoolShape> pool_shape(DispatchKeySet keys, const Tensor& images,
                                     IntArrayRef window, IntArrayRef stride,
                                     IntArrayRef padding, IntArrayRef dilation,
                                     bool ceil_mode) {
   const bool is_plain =
       !ceil_mode && (dilation.equals({1}) || dilation.equals({1, 1}));
-  // Threads share the images, where the stock kernel also shares an image.
+  // This kernel gives each thread whole images. With fewer images than threads
+  // the stock kernel is better, since it can split one image among them.
   if (tuning_for(keys) == nullptr || !is_plain || images.dim() != 4 ||
       images.scalar_type() != at::kFloat || images.numel() == 0 ||
       images.is_contiguous() || !images.is_contiguous(kChannelsLast) ||

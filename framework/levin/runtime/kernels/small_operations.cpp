@@ -1,5 +1,6 @@
-// Most of LibTorch's kernels keep small work on the calling thread. These wake
-// every thread however little there is to do.
+// Most of LibTorch's kernels keep small work on the calling thread. The
+// operators listed here wake every thread however small their input is, so this
+// file runs them on one thread for small inputs.
 #include <ATen/ops/_log_softmax_backward_data_ops.h>
 #include <ATen/ops/_log_softmax_ops.h>
 #include <ATen/ops/_softmax_backward_data_ops.h>

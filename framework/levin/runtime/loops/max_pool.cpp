@@ -9,8 +9,8 @@ namespace levin::detail {
 namespace {
 
 /// The part of a window that lies inside the image.
-struct Reach {
-  Reach(const PoolAxis& axis, int64_t output)
+struct ClippedRange {
+  ClippedRange(const PoolAxis& axis, int64_t output)
       : begin(std::max<int64_t>((output * axis.stride) - axis.padding, 0)),
         end(std::min((output * axis.stride) - axis.padding + axis.window,
                      axis.inputs)) {}
@@ -18,9 +18,10 @@ struct Reach {
   int64_t begin, end;
 };
 
-/// One output pixel's window, as numbers of input pixels.
+/// The input rows and columns that one output pixel covers, along with the
+/// image's width and channel count.
 struct Window {
-  Reach rows, columns;
+  ClippedRange rows, columns;
   int64_t width, channels;
 };
 
@@ -32,8 +33,8 @@ using OneFloat [[gnu::vector_size(4)]] = float;
 template <typename Floats>
 constexpr int64_t kLanes = sizeof(Floats) / sizeof(float);
 
-/// Pools the channels from `channel` on, as far as whole vectors of them reach.
-/// Returns the first channel that is left.
+/// Pools as many whole vectors of channels as fit, starting at `channel`.
+/// Returns the first channel that it did not pool.
 template <typename Floats>
 [[gnu::always_inline]] inline int64_t pool_window(const Window& window,
                                                   int64_t channel,
@@ -70,8 +71,8 @@ template <typename Floats>
   return channel;
 }
 
-/// The reverse of pool_window. Visiting every pixel with whole vectors is
-/// faster than going to each channel's winner alone.
+/// The backward pass of pool_window. Adding whole vectors at every pixel of the
+/// window is faster than writing to each channel's argmax separately.
 template <typename Floats>
 [[gnu::always_inline]] inline int64_t unpool_window(
     const Window& window, int64_t channel, const float* output_gradient,
@@ -103,7 +104,7 @@ template <typename Floats>
 
 [[gnu::always_inline]] inline Window window_at(const PoolShape& shape,
                                                int64_t row, int64_t column) {
-  return {Reach(shape.down, row), Reach(shape.across, column),
+  return {ClippedRange(shape.down, row), ClippedRange(shape.across, column),
           shape.across.inputs, shape.channels};
 }
 
@@ -144,7 +145,8 @@ void max_pool(const PoolShape& shape, const float* input, float* output,
 
 void max_pool_backward(const PoolShape& shape, const float* output_gradient,
                        const int64_t* pixels, float* input_gradient) {
-  // Zeroing an image at a time leaves it in the cache for the sums.
+  // Zeroing one image at a time keeps it in the CPU cache for the additions
+  // that follow.
   std::fill_n(input_gradient, shape.input_size(), 0.0F);
   unpool_image(shape, output_gradient, pixels, input_gradient);
 }

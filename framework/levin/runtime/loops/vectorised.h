@@ -1,8 +1,9 @@
 #pragma once
 
-// Compiles a function for each width of vector. The dynamic linker picks the
-// one that the processor has, which is too early for TSan's runtime. Clang
-// leaves out the inline functions that such a function calls.
+// Compiles a function once for each vector width, and lets the dynamic linker
+// pick the version for the processor. It is off under TSan, whose runtime is
+// not ready when the linker picks, and with Clang, which fails to emit the
+// inline functions that such a function calls.
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
 #define LEVIN_VECTORISED \
   __attribute__((target_clones("avx512f", "avx2", "default")))
