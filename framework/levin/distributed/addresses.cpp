@@ -17,12 +17,13 @@ namespace {
 
 using Resolved = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
-/// Gloo needs all ranks in one address job, so IPv4 wins where it exists.
+/// Gloo needs all ranks in one address family, so IPv4 is preferred if the host
+/// has an IPv4 address.
 Resolved resolve(const std::string& host, uint16_t port) {
   int error = 0;
-  for (const int job : {AF_INET, AF_INET6}) {
+  for (const int family : {AF_INET, AF_INET6}) {
     addrinfo hints{};
-    hints.ai_family = job;
+    hints.ai_family = family;
     hints.ai_socktype = SOCK_STREAM;
     addrinfo* found = nullptr;
     error = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints,
