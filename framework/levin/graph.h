@@ -1,13 +1,7 @@
-// Graphs, their batches and their layers.
+// All of Levin, with graphs. Released programs include only this header and use
+// the Trainer, so it must keep including levin.h. Code that needs only graphs
+// and their layers includes <levin/graph/all.h>, which is lighter.
 #pragma once
 
-#include <levin/graph/fixed_size_loader.h>
-#include <levin/graph/graph_loader.h>
-#include <levin/graph/masked_loss.h>
-#include <levin/graph/nn/attention.h>
-#include <levin/graph/nn/batch_norm.h>
-#include <levin/graph/nn/convs.h>
-#include <levin/graph/nn/gin.h>
-#include <levin/graph/nn/hetero_conv.h>
-#include <levin/graph/tu.h>
+#include <levin/graph/all.h>
 #include <levin/levin.h>

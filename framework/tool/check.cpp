@@ -9,8 +9,8 @@
 
 #include <levin/core/tensors.h>
 #include <levin/loader/plugin_file.h>
-#include <levin/loader/plugin_instance.h>
 #include <levin/plugin/context_data.h>
+#include <levin/plugin/factory.h>
 #include <levin/support/random.h>
 
 #include "commands.h"
@@ -300,10 +300,9 @@ class Checks {
     if (!state.empty()) {
       restored.plugin->load(state);
     }
-    for (const auto& [path, generator] :
-         original.context.data().host->generators) {
-      restored.context.data().host->generators[path] = generator.clone();
-    }
+    StateDict generators;
+    original.context.data().host->random->save(generators);
+    restored.context.data().host->random->load(generators);
     return restored;
   }
 

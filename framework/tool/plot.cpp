@@ -189,7 +189,7 @@ void plot(const std::filesystem::path& run_folder,
   const auto count = static_cast<int>(panels.size());
   std::string svg = fmt::format(
       "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{}\" height=\"{}\" "
-      "font-job=\"sans-serif\" font-size=\"11\">\n"
+      "font-family=\"sans-serif\" font-size=\"11\">\n"
       "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
       std::min(count, kPanelsAcross) * kPanelWidth,
       (count + kPanelsAcross - 1) / kPanelsAcross * height);

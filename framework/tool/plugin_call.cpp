@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <levin/app/assembly.h>
+#include <levin/callbacks/builtin.h>
 #include <levin/loader/plugin_catalog.h>
 #include <levin/support/text.h>
 

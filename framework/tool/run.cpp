@@ -7,7 +7,7 @@
 
 #include <levin/core/tensors.h>
 #include <levin/io/json.h>
-#include <levin/loader/plugin_instance.h>
+#include <levin/plugin/factory.h>
 
 #include "commands.h"
 #include "plugin_call.h"

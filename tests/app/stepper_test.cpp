@@ -64,10 +64,62 @@ TEST_CASE("a Stepper resumes in mid-window, with the program's own state") {
 
 TEST_CASE("a Stepper goes on after a batch that threw") {
   Scalar model;
-  levin::Stepper stepper(model, descending());
-  CHECK_THROWS(stepper.step({{"x", numbers("[1]") * NAN}}));
-  CHECK_THROWS(stepper.step({{"y", numbers("[1]")}}));
+  model.w.detach().fill_(3);
+  levin::Stepper stepper(
+      model, descending(R"({"trainer": {"accumulate_grad_batches": 2}})"));
+  const auto fail_twice = [&] {
+    CHECK_THROWS_WITH(stepper.step({{"x", numbers("[1, 1, 1]") * NAN}}),
+                      ContainsSubstring("the loss at step 0 is nan"));
+    CHECK_THROWS_WITH(stepper.step({{"y", numbers("[1]")}}),
+                      ContainsSubstring(R"("x")"));
+  };
+
+  // The failures come at the start of a window, and in the middle of it.
+  fail_twice();
   stepper.step({{"x", numbers("[2]")}});
-  CHECK(model.value() == -2);
-  CHECK(stepper.end_epoch().at("train_loss") == 0);
+  fail_twice();
+  CHECK(model.value() == 3);
+  CHECK(stepper.global_step() == 0);
+
+  // Only the two good batches count: in the gradient, the step and the log.
+  stepper.step({{"x", numbers("[5, 5]")}});
+  CHECK(model.value() == 3 - ((2 + 5 + 5) / 3));
+  CHECK(stepper.global_step() == 1);
+  CHECK(stepper.run().batch_index() == 1);
+  CHECK(stepper.end_epoch().at("train_loss") == 3 * (2 + 5 + 5) / 3);
+}
+
+TEST_CASE("a Stepper and a Trainer on the same batches write the same run") {
+  const auto config = [](const TempDir& root) {
+    return descending_in(root, R"({
+      "trainer": {"max_epochs": 2, "accumulate_grad_batches": 2,
+                  "log_every_n_steps": 1, "gradient_clip_val": 3},
+      "lr_scheduler": {"name": "plateau", "monitor": "train_loss",
+                       "interval": "step", "options": {"mode": "max", "patience": 0}},
+      "regularizers": [{"name": "l2", "weight": 0.1}],
+      "callbacks": [{"name": "lr_monitor"}, {"name": "ema"}]})");
+  };
+  const auto data = loader_of("[1, 2, 3, 4, 5]");
+
+  const TempDir trainer_root;
+  Scalar fitted;
+  Trainer(config(trainer_root)).fit(fitted, data);
+
+  const TempDir stepper_root;
+  Scalar stepped;
+  levin::Stepper stepper(stepped, config(stepper_root));
+  while (!stepper.should_stop()) {
+    for (auto next = data.open({}); const auto batch = next();) {
+      stepper.step(*batch);
+    }
+    stepper.end_epoch();
+  }
+  stepper.finish();
+
+  CHECK(stepper.run().optimizers()[0].lr() < 1);
+  CHECK(stepped.value() == fitted.value());
+  CHECK(logged_rows(stepper_root / "version_0") ==
+        logged_rows(trainer_root / "version_0"));
+  CHECK(files_in(stepper_root / "version_0/checkpoints") ==
+        files_in(trainer_root / "version_0/checkpoints"));
 }

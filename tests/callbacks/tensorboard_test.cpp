@@ -1,5 +1,6 @@
 // tests/peers/read_with_python runs this test, and hands its files to the real
 // TensorBoard and PyTorch.
+#include <bit>
 #include <cstring>
 
 #include "support/training.h"
@@ -30,12 +31,28 @@ class Exhibit : public levin::Module {
                                                    torch::nn::Linear(4, 1)));
 };
 
+/// CRC-32C by its definition, bit by bit, with the record format's mask.
+std::string checksum_of(std::string_view bytes) {
+  uint32_t crc = ~0U;
+  for (const unsigned char byte : bytes) {
+    crc ^= byte;
+    for (int bit = 0; bit < 8; ++bit) {
+      crc = (crc >> 1) ^ ((crc & 1) * 0x82F63B78);
+    }
+  }
+  const uint32_t masked = std::rotr(~crc, 15) + 0xA282EAD8;
+  return {reinterpret_cast<const char*>(&masked), sizeof(masked)};
+}
+
 /// A record is a length, its checksum, the event, and the event's checksum.
 int64_t events_naming(const std::string& file, std::string_view name) {
   int64_t count = 0;
   size_t at = 0;
   for (uint64_t length = 0; at + 8 <= file.size(); at += 16 + length) {
     std::memcpy(&length, file.data() + at, sizeof(length));
+    CHECK(file.substr(at + 8, 4) == checksum_of(file.substr(at, 8)));
+    CHECK(file.substr(at + 12 + length, 4) ==
+          checksum_of(file.substr(at + 12, length)));
     count +=
         file.substr(at + 12, length).find(name) == std::string::npos ? 0 : 1;
   }

@@ -59,6 +59,10 @@ TEST_CASE("malformed JSON gives the line and the cause") {
                     "config: line 2: remove the comma before the closing ]");
   CHECK_THROWS_WITH(json("{\n\"a\": \"x,\", // \"b\": 2,\n}"),
                     "config: line 2: remove the comma before the closing }");
+  CHECK_THROWS_WITH(json("[1, tru]"), ContainsSubstring("not valid JSON"));
+  CHECK_THROWS_WITH(json("[1, 2,}"), ContainsSubstring("not valid JSON"));
+  CHECK_THROWS_WITH(json(R"({"a": 1, "b":})"),
+                    ContainsSubstring("not valid JSON"));
   CHECK_THROWS_WITH(json("{\"a\": ]"), ContainsSubstring("not valid JSON"));
   CHECK_THROWS_WITH(json("{\n\"a\": yes}"),
                     ContainsSubstring("line 2: this is not valid JSON"));
@@ -78,6 +82,10 @@ TEST_CASE(
             .get<int>("n") == 2);
   CHECK(Options::load(folder.write("b", "\xFF\xFE\"\0\xE9\0\"\0"s))
             .as<std::string>() == "é");
+
+  // In big-endian order, with a surrogate pair and a stray last byte.
+  CHECK(Options::load(folder.write("c", "\xFE\xFF\0\"\xD8\x3D\xDE\x00\0\"\n"s))
+            .as<std::string>() == "\U0001F600");
 }
 
 TEST_CASE("later configs and flags win, and paths keep to their own file") {
@@ -147,4 +155,19 @@ TEST_CASE("the resolved config has the defaults that were taken") {
 TEST_CASE("a control character in a value does not cut its message short") {
   CHECK_THROWS_WITH(json(R"({"mode": "min\u0000"})").choice("mode", {"min"}),
                     ContainsSubstring(R"(found "min\x00".)"));
+}
+
+TEST_CASE("what has been read makes no difference to a merge") {
+  const auto earlier = json(R"({"optimizer": {"name": "sgd"}})");
+  const auto later = json(R"({"optimizer": {"options": {"lr": 2}}})");
+  later["optimizer"].get("name", "adam");
+  CHECK(earlier.merged(later)["optimizer"].get<std::string>("name") == "sgd");
+}
+
+TEST_CASE("a path stays absolute in the resolved config, however it is read") {
+  const TempDir folder;
+  const auto options = Options::load(folder.write("a.json", R"({"p": "x"})"));
+  options.get<fs::path>("p");
+  CHECK(options.get<std::string>("p") == "x");
+  CHECK(json(options.to_json()).get<std::string>("p") == folder / "x");
 }

@@ -1,5 +1,6 @@
 #include <map>
 #include <regex>
+#include <set>
 
 #include "support/testing.h"
 
@@ -42,7 +43,10 @@ TEST_CASE("the framework's includes point one way") {
     const std::string folder = *file.begin();
     for (const auto& header : headers) {
       CAPTURE(file, header);
-      REQUIRE(header.has_parent_path());  // not levin.h, or one beside it
+      if (!header.has_parent_path()) {
+        CHECK(header == "operators.h");  // the others include every layer
+        continue;
+      }
       const std::string used = *header.begin();
 
       // Only core's sources, never its headers, use support.
@@ -54,4 +58,16 @@ TEST_CASE("the framework's includes point one way") {
     }
   }
   CHECK(seen > 100);
+}
+
+TEST_CASE("no part of a run knows the Runner") {
+  std::set<std::string> users;
+  for (const auto& [file, headers] : includes_by_file()) {
+    if (std::ranges::count(headers, "train/runner.h") > 0) {
+      users.insert(file);
+    }
+  }
+  CHECK(users == std::set<std::string>{"app/stepper.cpp", "app/trainer.cpp",
+                                       "train/run_view.cpp", "train/runner.cpp",
+                                       "train/runner_fit.cpp"});
 }

@@ -1,6 +1,10 @@
 // Each tuned kernel against the stock one that it stands in for.
 #include <thread>
 
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <levin/runtime/kernels/bernoulli.h>
 #include <levin/runtime/matmul.h>
 #include <levin/runtime/onednn.h>
 #include <levin/runtime/tuning.h>
@@ -131,6 +135,48 @@ TEST_CASE("max-pooling gives the stock bits, with ties, NaN and overlaps") {
   const Tuning::Scope scope(tuning);
   CHECK_THROWS_WITH(torch::max_pool2d(images, 20),
                     ContainsSubstring("too small"));
+}
+
+// The tuned path steps aside if its draws differ from the stock ones. So wrong
+// draws would pass the comparison below, and are checked here by arithmetic.
+TEST_CASE("a Bernoulli draw compares 53 bits of the generator with p") {
+  const double probability = GENERATE(1e-3, 0.1, 0.5, 1.0);
+  const int64_t drawn_before = GENERATE(0, 1, 623, 624);
+  constexpr int64_t kDraws = 5001;
+  const auto generator = [&] {
+    auto made = at::detail::createCPUGenerator(5);
+    for (int64_t i = 0; i < drawn_before; ++i) {
+      made.get<at::CPUGeneratorImpl>()->random();
+    }
+    return made;
+  };
+
+  const at::Generator by_hand = generator();
+  std::vector<float> draws;
+  for (int64_t i = 0; i < kDraws; ++i) {
+    const uint64_t bits = by_hand.get<at::CPUGeneratorImpl>()->random64();
+    const double uniform = std::ldexp(bits % (uint64_t{1} << 53), -53);
+    draws.push_back(uniform < probability ? 1 : 0);
+  }
+  const Tensor expected = torch::tensor(draws);
+
+  const at::Generator own = generator();
+  const Tensor mask = torch::empty({kDraws});
+  levin::detail::fill_bernoulli(mask, probability, own);
+  CHECK(mask.equal(expected));
+  CHECK(own.get_state().equal(by_hand.get_state()));
+
+  // Where LibTorch draws like this too, the tuned kernel must be in use.
+  const at::Generator stock = generator();
+  const bool is_stock_alike =
+      torch::empty({kDraws}).bernoulli_(probability, stock).equal(expected) &&
+      stock.get_state().equal(by_hand.get_state());
+  CHECK(levin::detail::bernoulli_matches_stock() == is_stock_alike);
+
+  const Tuning tuning({});
+  CHECK(c10::Dispatcher::singleton()
+            .findSchemaOrThrow("aten::bernoulli_", "float")
+            .hasKernelForDispatchKey(c10::DispatchKey::BackendSelect));
 }
 
 TEST_CASE(

@@ -72,12 +72,20 @@ TEST_CASE(
   CHECK(step_size("16-mixed", 1e3) == 0);
 }
 
-TEST_CASE("asking for a device that is not there is an error") {
-  if (torch::cuda::is_available()) {
-    SKIP("there is a CUDA device");
+TEST_CASE("the loss scale is halved until a step no longer overflows") {
+  Typed model;
+  model.head->weight.detach().zero_();
+  model.head->bias.detach().zero_();
+  levin::Stepper stepper(model, quiet(R"({"trainer": {"precision": "16-mixed"},
+    "optimizer": {"name": "sgd", "options": {"lr": 1}}})"));
+
+  // The label's logit has the gradient 4 * (0.1 - 1). Times the scales 65536
+  // and 32768 that is beyond float16's 65504, and times 16384 it is not.
+  model.loss_factor = 4;
+  const Batch batch = {{"x", torch::zeros({1, 64})},
+                       {"y", torch::zeros({1}, torch::kLong)}};
+  for (const double expected : {0.0, 0.0, 3.6}) {
+    stepper.step(batch);
+    CHECK(model.head->bias[0].item<double>() == near(expected, 1e-2));
   }
-  CHECK_THROWS_WITH(
-      levin::Trainer(quiet(R"({"trainer": {"accelerator": "cuda"}})")),
-      ContainsSubstring(
-          "trainer.accelerator: needs CUDA device 0, but found 0"));
 }

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <levin/app/assembly.h>
 #include <levin/app/cli.h>
+#include <levin/app/startup.h>
 #include <levin/app/trainer.h>
 #include <levin/io/safetensors.h>
 #include <levin/support/file.h>
@@ -137,9 +137,9 @@ auto construct_from(const Options& options, const Make& make) {
 int run_commands(const Arguments& arguments, const Program& program) {
   const Options config = config_of(arguments);
   if (arguments.prints_config) {
-    std::cout << read_config(config, program.registry, Driver::kTrainer)
-                     .config.to_json()
-              << '\n';
+    const RunConfig parsed(config, Driver::kTrainer);
+    find_plugins(parsed, program.registry);
+    std::cout << parsed.json.to_json() << '\n';
     return 0;
   }
 

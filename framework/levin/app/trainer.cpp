@@ -1,22 +1,16 @@
-#include <c10/core/DeviceGuard.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include <levin/app/assembly.h>
+#include <levin/app/startup.h>
 #include <levin/app/trainer.h>
 #include <levin/runtime/signals.h>
-#include <levin/support/modules.h>
-#include <levin/train/checkpoint/checkpointer.h>
-#include <levin/train/checkpoint/resume_point.h>
-#include <levin/train/loop/fit_loop.h>
-#include <levin/train/weights.h>
+#include <levin/train/runner.h>
 
 namespace levin {
 namespace {
 
 namespace fs = std::filesystem;
-using detail::RunState;
+using detail::Runner;
 
 Loaders references_to(const std::vector<std::unique_ptr<Loader>>& loaders) {
   Loaders references;
@@ -48,59 +42,36 @@ auto with_data(DataModule& data, Stage stage, const Body& body) {
 }  // namespace
 
 struct Trainer::Data {
-  detail::Environment environment;
+  const detail::Environment environment;
   std::vector<std::shared_ptr<Callback>> callbacks{};
 
-  // What the latest fit or restore leaves for the evaluations after it.
+  // What one call leaves for the calls after it.
   std::optional<fs::path> folder{};
+  detail::EvaluationState state{};
   std::optional<fs::path> best_checkpoint{};
-  detail::Progress progress{};
-  StateDict restored{};
   int stop_signal = 0;
 
-  /// What all four calls do around their loop. `prepare` runs before the run's
-  /// folder is opened, and so before anything is written.
+  /// Each call is a run of its own. An evaluation continues in the folder and
+  /// from the state that the calls before it left, and a fit does not.
   void run(Trainable& model, Stage stage,
-           const std::function<void(RunState&)>& prepare,
-           const std::function<void(RunState&)>& loop) {
-    const detail::ProcessSettingsGuard process(environment.settings.process);
-    const c10::DeviceGuard device(environment.placement.device);
-    detail::Tuning tuning(environment.settings.tuning);
-    const detail::Tuning::Scope tuned(tuning);
+           c10::function_ref<void(Runner&)> body) {
+    detail::RunOptions options{.stage = stage, .callbacks = callbacks};
+    if (stage != Stage::kFit) {
+      options.folder = folder;
+      options.state = state;
+    }
 
-    RunState run(environment, model, stage,
-                 stage == Stage::kFit ? std::nullopt : folder);
-    const RunState::Attachment attachment(run);
+    Runner runner(environment, model, options);
     const auto remember_folder =
-        c10::make_scope_exit([&] { folder = run.folder.path(); });
-
-    detail::reporting_failure(run, [&] {
-      detail::compare_ranks(run);
-      detail::add_callbacks(run, callbacks);
-      prepare(run);
-      detail::open_folders(run);
-      run.set_up();
-      loop(run);
-      run.call(&Hooks::teardown);
+        c10::make_scope_exit([&] { folder = runner.folder().path(); });
+    runner.call([&] {
+      runner.set_up();
+      body(runner);
+      runner.tear_down();
     });
   }
 
-  /// Runs a loop that is not a fit, from the state that one left.
-  void evaluate(Trainable& model, Stage stage,
-                const std::function<void(RunState&)>& loop) {
-    run(
-        model, stage, [&](RunState& run) { run.progress = progress; },
-        [&](RunState& run) {
-          run.context.set_step(progress.global_step, progress.epoch);
-          if (!restored.empty()) {
-            run.callbacks.load(restored.under("callbacks/"));
-            run.call(&Hooks::on_load_checkpoint, restored.under("extra/"));
-          }
-          loop(run);
-        });
-  }
-
-  Results measure(Trainable& model, Stage stage, const Loaders& loaders) {
+  Results evaluate(Trainable& model, Stage stage, const Loaders& loaders) {
     const bool is_test = stage == Stage::kTest;
     if (loaders.empty()) {
       throw Error(fmt::format(
@@ -109,28 +80,18 @@ struct Trainer::Data {
           is_test ? "test_dataloader" : "val_dataloader"));
     }
 
-    const bool is_new_folder = !folder;
     Results results;
-    evaluate(model, stage, [&](RunState& run) {
-      detail::Evaluation evaluation(
-          run, is_test ? detail::kTesting : detail::kValidation, loaders,
-          is_test ? run.settings.test_limit : run.settings.val_limit);
-      if (is_new_folder) {
-        detail::write_config(run);
-      }
-      results = evaluation.run();
-    });
+    run(model, stage,
+        [&](Runner& runner) { results = runner.evaluate(loaders); });
     return results;
   }
 };
 
 Trainer::Trainer(const Options& config, const Registry& registry,
                  std::optional<Group> group)
-    : data_(std::make_unique<Data>(
-          Data{.environment = detail::read_config(config, registry,
-                                                  detail::Driver::kTrainer)})) {
-  detail::enter(data_->environment, std::move(group));
-}
+    : data_(std::make_unique<Data>(Data{
+          .environment = detail::start_up(config, registry, std::move(group),
+                                          detail::Driver::kTrainer)})) {}
 
 Trainer::Trainer(Trainer&& other) noexcept = default;
 Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
@@ -146,24 +107,19 @@ void Trainer::add_callback(std::shared_ptr<Callback> callback) {
 Results Trainer::fit(Trainable& model, const Loader& train,
                      const Loaders& val) {
   std::optional<detail::SignalWatch> signals;
-  if (data_->environment.settings.handles_signals) {
+  if (data_->environment.config.trainer.handle_signals) {
     signals.emplace();
   }
-  data_->restored = {};
+  data_->state.hooks.reset();
 
-  std::optional<detail::Checkpoint> resume_point;
   Results results;
-  data_->run(
-      model, Stage::kFit,
-      [&](RunState& run) { resume_point = detail::find_resume_point(run); },
-      [&](RunState& run) {
-        detail::fit(run, train, val, std::exchange(resume_point, std::nullopt));
-        run.agree();  // a signal may have come during the last save
-        results = run.results();
-        data_->progress = run.progress;
-        data_->best_checkpoint = run.best_checkpoint;
-        data_->stop_signal = run.verdict.signal;
-      });
+  data_->run(model, Stage::kFit, [&](Runner& runner) {
+    runner.fit(train, val);
+    results = runner.view().results();
+    data_->state.progress = runner.progress();
+    data_->best_checkpoint = runner.best_checkpoint();
+    data_->stop_signal = runner.control().signal();
+  });
   return results;
 }
 
@@ -184,7 +140,7 @@ Results Trainer::fit(Trainable& model, DataModule& data) {
 }
 
 Results Trainer::validate(Trainable& model, const Loaders& val) {
-  return data_->measure(model, Stage::kValidate, val);
+  return data_->evaluate(model, Stage::kValidate, val);
 }
 
 Results Trainer::validate(Trainable& model, const Loader& val) {
@@ -198,7 +154,7 @@ Results Trainer::validate(Trainable& model, DataModule& data) {
 }
 
 Results Trainer::test(Trainable& model, const Loaders& test) {
-  return data_->measure(model, Stage::kTest, test);
+  return data_->evaluate(model, Stage::kTest, test);
 }
 
 Results Trainer::test(Trainable& model, const Loader& test) {
@@ -213,9 +169,8 @@ Results Trainer::test(Trainable& model, DataModule& data) {
 
 at::Tensor Trainer::predict(Trainable& model, const Loader& loader) {
   at::Tensor outputs;
-  data_->evaluate(model, Stage::kPredict, [&](RunState& run) {
-    outputs = detail::predict(run, loader);
-  });
+  data_->run(model, Stage::kPredict,
+             [&](Runner& runner) { outputs = runner.predict(loader); });
   return outputs;
 }
 
@@ -228,47 +183,12 @@ at::Tensor Trainer::predict(Trainable& model, DataModule& data) {
 
 void Trainer::restore(Trainable& model,
                       const std::optional<fs::path>& checkpoint) {
-  const detail::Environment& environment = data_->environment;
-  const fs::path& root = environment.settings.root_dir;
-  const auto saved = checkpoint ? detail::read_checkpoint(*checkpoint)
-                                : detail::read_latest_state(environment);
-  if (!saved) {
-    throw Error(
-        fmt::format("{}: holds no checkpoint. Fit first, or set trainer.resume "
-                    "to a checkpoint's path",
-                    root.string()));
-  }
-
-  // Cast first, or float64 weights would pass through float32.
-  const detail::Placement& placement = environment.placement;
-  detail::move_module(model.as_module(), placement.device,
-                      placement.storage_type);
-  const NamedTensors weights = detail::weights_of(model.as_module());
-  if (const auto lines = detail::differences(weights, saved->weights);
-      !lines.empty()) {
-    throw Error(fmt::format("{}: does not fit the model:\n  {}",
-                            saved->path.string(), fmt::join(lines, "\n  ")));
-  }
-  detail::assign_weights(weights, saved->weights);
-  if (!checkpoint && environment.group.rank() == 0) {
-    detail::notice("restored " + saved->path.string());
-  }
-
-  // Not the loggers' state: it would make them rewind their files.
-  data_->restored = {};
-  for (const auto& name : saved->state.names()) {
-    const bool is_logger = name.starts_with("callbacks/#csv") ||
-                           name.starts_with("callbacks/#tensorboard");
-    if (!is_logger &&
-        (name.starts_with("callbacks/") || name.starts_with("extra/"))) {
-      data_->restored.set(name, saved->state.tensor(name));
-    }
-  }
-  data_->progress.load(saved->state.under("progress/"));
+  data_->state = detail::restore_for_evaluation(data_->environment,
+                                                model.as_module(), checkpoint);
 }
 
 const Options& Trainer::config() const {
-  return data_->environment.config;
+  return data_->environment.config.json;
 }
 
 const Group& Trainer::group() const {

@@ -2,12 +2,25 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include <levin/loader/registry.h>
 
 namespace levin::detail {
 
-/// Each adds its callback, which a config can then name.
+class CallbackList;
+struct RunConfig;
+
+/// The registry, with the built-in callbacks added.
+LEVIN_API Registry with_builtin_callbacks(Registry registry);
+
+/// Adds the config's callbacks, then the program's own, and then those that the
+/// "trainer" object switches on.
+void add_callbacks(CallbackList& list, const RunConfig& config,
+                   const Context& context,
+                   const std::vector<std::shared_ptr<Callback>>& own);
+
+/// Each of these adds its callback, which a config can then name.
 void add_early_stopping(Registry& registry);
 void add_model_checkpoint(Registry& registry);
 void add_lr_monitor(Registry& registry);

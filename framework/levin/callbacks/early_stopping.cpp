@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
-#include <levin/train/run_state.h>
+#include <levin/train/checkpoint/monitor.h>
 
 namespace levin::detail {
 namespace {
@@ -38,27 +38,27 @@ class EarlyStopping final : public Monitor {
         patience_(options.get<int64_t>("patience", 3, Range::at_least(0))),
         is_strict_(options.get("strict", true)),
         checks_finite_(options.get("check_finite", true)),
-        good_enough_(options.find<double>("stopping_threshold")),
-        hopeless_(options.find<double>("divergence_threshold")) {}
+        stopping_threshold_(options.find<double>("stopping_threshold")),
+        divergence_threshold_(options.find<double>("divergence_threshold")) {}
 
   // A run that had stopped stays stopped, unless the options now allow more.
   void on_train_start(Run& run) override { stop_if_due(run); }
 
-  void check(RunState& run, Moment moment) override {
-    if (!is_time_to_judge(run, moment) || run.settings.is_dev_run ||
-        checked_at_ == run.progress.batches_in_all) {
+  void check(const MonitorInput& input) override {
+    if (!input.has_epoch_values() || input.config.fast_dev_run > 0 ||
+        checked_at_ == input.progress.batches_in_all) {
       return;
     }
 
-    const auto value = run.fresh_metric(monitor_);
+    const auto value = input.metrics.find_fresh(monitor_);
     if (!value) {
       if (is_strict_) {
-        run.require_metric(monitor_, place_);
+        input.metrics.require(monitor_, place_);
       }
       return;
     }
 
-    checked_at_ = run.progress.batches_in_all;
+    checked_at_ = input.progress.batches_in_all;
     latest_ = *value;
     if ((sign_ * latest_) + min_delta_ < signed_best_) {
       signed_best_ = sign_ * latest_;
@@ -66,7 +66,7 @@ class EarlyStopping final : public Monitor {
     } else {
       ++wait_;
     }
-    stop_if_due(run);
+    stop_if_due(input.run);
   }
 
   void save(StateDict& state) const override {
@@ -88,10 +88,11 @@ class EarlyStopping final : public Monitor {
     if (checks_finite_ && !std::isfinite(latest_)) {
       return "which is not finite";
     }
-    if (good_enough_ && sign_ * latest_ < sign_ * *good_enough_) {
+    if (stopping_threshold_ && sign_ * latest_ < sign_ * *stopping_threshold_) {
       return "which is better than stopping_threshold";
     }
-    if (hopeless_ && sign_ * latest_ > sign_ * *hopeless_) {
+    if (divergence_threshold_ &&
+        sign_ * latest_ > sign_ * *divergence_threshold_) {
       return "which is worse than divergence_threshold";
     }
     if (wait_ > 0 && wait_ >= patience_) {
@@ -107,7 +108,7 @@ class EarlyStopping final : public Monitor {
       return;
     }
     run.request_stop();
-    if (!std::exchange(has_spoken_, true) && run.group().rank() == 0) {
+    if (!std::exchange(has_reported_, true) && run.group().rank() == 0) {
       notice(fmt::format("stopping early: {} is {:.6g}, {}", monitor_, latest_,
                          reason));
     }
@@ -115,19 +116,19 @@ class EarlyStopping final : public Monitor {
 
   Options place_;
   std::string monitor_;
-  double sign_;  // times this, lower is better
+  double sign_;  // a value times this is better if it is lower
   double min_delta_;
   int64_t patience_;
   bool is_strict_;
   bool checks_finite_;
-  std::optional<double> good_enough_;
-  std::optional<double> hopeless_;
+  std::optional<double> stopping_threshold_;
+  std::optional<double> divergence_threshold_;
 
   double signed_best_ = std::numeric_limits<double>::infinity();
   double latest_ = 0;
   int64_t wait_ = 0;
-  int64_t checked_at_ = -1;  // in batches, so that one value counts once
-  bool has_spoken_ = false;
+  int64_t checked_at_ = -1;  // in batches, so that no value is checked twice
+  bool has_reported_ = false;
 };
 
 }  // namespace

@@ -3,17 +3,10 @@
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
+#include <levin/optim/optimizer_parts.h>
 
 namespace levin::detail {
 namespace {
-
-/// Lightning names a rate after the optimizer's class.
-std::string class_name(const Optimizer& optimizer) {
-  static const std::map<std::string, std::string> fused = {
-      {"sgd", "SGD"}, {"adam", "Adam"}, {"adamw", "AdamW"}};
-  const auto found = fused.find(optimizer.name());
-  return found == fused.end() ? optimizer.name() : found->second;
-}
 
 class LrMonitor final : public Callback {
  public:
@@ -47,7 +40,7 @@ class LrMonitor final : public Callback {
   static void log_rates(Run& run) {
     std::map<std::string, int> seen;
     for (const Optimizer& optimizer : run.optimizers()) {
-      std::string name = "lr-" + class_name(optimizer);
+      std::string name = "lr-" + optimizer.parts().algorithm->class_name();
       if (const int earlier = seen[name]++; earlier > 0) {
         name += fmt::format("-{}", earlier);
       }

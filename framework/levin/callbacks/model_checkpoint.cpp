@@ -5,9 +5,10 @@
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
+#include <levin/support/file.h>
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
-#include <levin/train/run_state.h>
+#include <levin/train/checkpoint/monitor.h>
 
 namespace levin::detail {
 namespace {
@@ -100,36 +101,35 @@ class ModelCheckpoint final : public Monitor {
     }
   }
 
-  std::optional<fs::path> own_folder() const override { return folder_; }
-
-  void plan_saves(RunState& run, Moment moment, SavePlan& plan) override {
-    if (run.settings.is_dev_run || run.progress.batches_in_all == 0) {
+  void plan_saves(const MonitorInput& input, SavePlan& plan) override {
+    if (input.config.fast_dev_run > 0 || input.progress.batches_in_all == 0) {
       return;
     }
     // Files in the folder of an earlier run are not this one's to delete.
-    if (std::exchange(was_just_loaded_, false) && !run.continues_in_place) {
+    if (std::exchange(was_just_loaded_, false) && !input.continues_in_place) {
       kept_.clear();
     }
 
-    if (moment == Moment::kEpochEnd) {
-      report_missing_keys(run);
+    if (input.boundary == Boundary::kEpochEnd) {
+      report_missing_keys(input);
     }
 
-    const bool is_ending = moment == Moment::kCut || moment == Moment::kFitEnd;
-    const bool is_triggered = take_trigger(run, moment);
+    const bool is_ending = input.boundary == Boundary::kInterruption ||
+                           input.boundary == Boundary::kFitEnd;
+    const bool is_triggered = take_trigger(input);
     is_rank_due_ = is_rank_due_ || is_triggered || (is_ending && !monitor_);
-    const bool has_ranked =
-        is_rank_due_ && top_k_ != 0 && rank(run, moment, plan);
+    const bool has_ranked = is_rank_due_ && top_k_ != 0 && rank(input, plan);
 
     const bool is_last_due = saves_last_
                                  ? is_triggered || has_ranked || is_ending
-                                 : run.verdict.signal != 0 && is_ending;
-    if (is_last_due && !run.is_cut_short && last_saved_at_ != position(run)) {
-      plan.write.push_back(folder(run) / kLastCheckpoint);
-      last_saved_at_ = position(run);
+                                 : input.has_signal && is_ending;
+    if (is_last_due && plan.is_resume_point &&
+        last_saved_at_ != position(input)) {
+      plan.write.push_back(folder(input) / kLastCheckpoint);
+      last_saved_at_ = position(input);
     }
-    if (is_ending && !kept_.empty() && (monitor_ || !run.best_checkpoint)) {
-      run.best_checkpoint = folder(run) / kept_.front().file;
+    if (is_ending && !kept_.empty() && (monitor_ || !plan.best)) {
+      plan.best = folder(input) / kept_.front().file;
     }
   }
 
@@ -140,7 +140,7 @@ class ModelCheckpoint final : public Monitor {
     state.set_number("triggered_seconds", triggered_seconds_);
     for (size_t i = 0; i < kept_.size(); ++i) {
       state.set_text(fmt::format("kept/{}/file", i), kept_[i].file);
-      state.set_number(fmt::format("kept/{}/badness", i), kept_[i].badness);
+      state.set_number(fmt::format("kept/{}/badness", i), kept_[i].score);
     }
   }
 
@@ -152,9 +152,9 @@ class ModelCheckpoint final : public Monitor {
     kept_.clear();
     while (state.contains(fmt::format("kept/{}/file", kept_.size()))) {
       const auto entry = state.under(fmt::format("kept/{}/", kept_.size()));
-      // Only ever a file's name, whatever the checkpoint says.
+      // Only the name is used, so a checkpoint cannot lead to another folder.
       kept_.push_back({.file = fs::path(entry.text("file")).filename(),
-                       .badness = entry.number("badness")});
+                       .score = entry.number("badness")});
     }
     was_just_loaded_ = true;
   }
@@ -162,41 +162,41 @@ class ModelCheckpoint final : public Monitor {
  private:
   struct Kept {
     std::string file;
-    double badness;
+    double score;  // lower is better
   };
 
-  /// It changes whenever the state to go on from does.
+  /// It changes whenever the state that a resume would start from changes.
   using Position = std::tuple<int64_t, int64_t, int64_t, bool>;
 
-  static Position position(const RunState& run) {
-    const Progress& now = run.progress;
+  static Position position(const MonitorInput& input) {
+    const Progress& now = input.progress;
     return {now.batches_in_all, now.validations, now.epoch, now.is_data_done};
   }
 
-  static int64_t epoch_at(const RunState& run) {
-    return run.progress.epoch - (run.progress.is_epoch_open ? 0 : 1);
+  static int64_t epoch_at(const MonitorInput& input) {
+    return input.progress.epoch - (input.progress.is_epoch_open ? 0 : 1);
   }
 
-  fs::path folder(RunState& run) const {
-    return folder_ ? *folder_ : run.log_dir() / "checkpoints";
+  fs::path folder(const MonitorInput& input) const {
+    return folder_ ? *folder_ : input.run.log_dir() / "checkpoints";
   }
 
-  /// Only a warning, since a poor name is no reason to lose a checkpoint.
-  void report_missing_keys(const RunState& run) {
+  /// This only warns, since a poor name is no reason to lose a checkpoint.
+  void report_missing_keys(const MonitorInput& input) {
     std::erase_if(unreported_keys_, [&](const std::string& key) {
-      const auto problem = run.missing_metric(key);
-      if (problem && run.group().rank() == 0) {
+      const auto problem = input.metrics.explain_missing(key);
+      if (problem && input.run.group().rank() == 0) {
         warn(fmt::format("{}: {}", filename_place_.place(), *problem));
       }
       return problem.has_value();
     });
   }
 
-  bool take_trigger(const RunState& run, Moment moment) {
-    const Progress& now = run.progress;
-    if (moment != Moment::kStepEnd) {
-      return epoch_period_ && is_time_to_judge(run, moment) &&
-             (epoch_at(run) + 1) % *epoch_period_ == 0;
+  bool take_trigger(const MonitorInput& input) {
+    const Progress& now = input.progress;
+    if (input.boundary != Boundary::kStepEnd) {
+      return epoch_period_ && input.has_epoch_values() &&
+             (epoch_at(input) + 1) % *epoch_period_ == 0;
     }
 
     // Several optimizers can jump over a multiple of the period.
@@ -210,26 +210,27 @@ class ModelCheckpoint final : public Monitor {
     return false;
   }
 
-  /// Enters this state among the top k, if it belongs there. With a monitor it
-  /// waits until the value has been measured on the weights as they are.
-  bool rank(RunState& run, Moment moment, SavePlan& plan) {
-    auto badness = -static_cast<double>(run.progress.global_step);
+  /// Adds this checkpoint to the top k, if it belongs there. With a monitor, it
+  /// only competes if the monitored value was computed with its weights.
+  bool rank(const MonitorInput& input, SavePlan& plan) {
+    auto score = -static_cast<double>(input.progress.global_step);
     if (monitor_) {
-      const bool may_judge =
-          moment == Moment::kStepEnd || is_time_to_judge(run, moment);
-      const auto value = may_judge ? run.fresh_metric(*monitor_) : std::nullopt;
+      const bool may_rank =
+          input.boundary == Boundary::kStepEnd || input.has_epoch_values();
+      const auto value =
+          may_rank ? input.metrics.find_fresh(*monitor_) : std::nullopt;
       if (!value) {
-        run.require_metric(*monitor_, place_);
+        input.metrics.require(*monitor_, place_);
         return false;
       }
-      badness = std::isnan(*value) ? INFINITY : sign_ * *value;
+      score = std::isnan(*value) ? INFINITY : sign_ * *value;
     }
 
     is_rank_due_ = false;
     const bool is_full = top_k_ > 0 && std::ssize(kept_) >= top_k_;
-    if (std::exchange(ranked_step_, run.progress.global_step) ==
-            run.progress.global_step ||
-        (is_full && badness >= kept_.back().badness)) {
+    if (std::exchange(ranked_step_, input.progress.global_step) ==
+            input.progress.global_step ||
+        (is_full && score >= kept_.back().score)) {
       return false;
     }
 
@@ -237,27 +238,27 @@ class ModelCheckpoint final : public Monitor {
     while (top_k_ > 0 && std::ssize(kept_) >= top_k_) {
       dropped.push_back(kept_.back().file);
       kept_.pop_back();
-      if (const auto path = folder(run) / dropped.back();
-          path != run.settings.resume_path) {
+      if (const auto path = folder(input) / dropped.back();
+          path != input.config.resume.path) {
         plan.remove.push_back(path);
       }
     }
 
-    const Kept entry{.file = free_name(run, dropped), .badness = badness};
-    kept_.insert(std::ranges::upper_bound(kept_, badness, {}, &Kept::badness),
+    const Kept entry{.file = free_name(input, dropped), .score = score};
+    kept_.insert(std::ranges::upper_bound(kept_, score, {}, &Kept::score),
                  entry);
-    plan.write.push_back(folder(run) / entry.file);
+    plan.write.push_back(folder(input) / entry.file);
     return true;
   }
 
-  std::string free_name(RunState& run,
+  std::string free_name(const MonitorInput& input,
                         const std::vector<std::string>& dropped) const {
     const auto stem = expand_filename(filename_, [&](std::string_view key) {
       if (key == "epoch" || key == "step") {
         return std::optional(static_cast<double>(
-            key == "step" ? run.global_step() : epoch_at(run)));
+            key == "step" ? input.run.global_step() : epoch_at(input)));
       }
-      return run.metric(key);
+      return input.run.metric(key);
     });
 
     for (int version = 0;; ++version) {
@@ -279,7 +280,7 @@ class ModelCheckpoint final : public Monitor {
   Options place_;
   Options filename_place_;
   std::optional<std::string> monitor_;
-  double sign_;  // times this, lower is better
+  double sign_;  // a value times this is better if it is lower
   int64_t top_k_;
   bool saves_last_;
   std::optional<int64_t> step_period_;

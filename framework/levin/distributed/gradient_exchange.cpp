@@ -128,7 +128,7 @@ GradientExchange::Summary GradientExchange::read_metadata(
   return summary;
 }
 
-double GradientExchange::finish(const GradientShare& share) {
+void GradientExchange::finish(const GradientShare& share) {
   const double factor = share.weight > 0 ? share.factor : 0;
   while (next_ + 1 < states_.size()) {
     send_next(factor);
@@ -158,7 +158,6 @@ double GradientExchange::finish(const GradientShare& share) {
     states_[i].bucket.wait();
     states_[i].bucket.unpack(1 / summary.weight, summary.present[i]);
   }
-  return summary.weight;
 }
 
 }  // namespace levin::detail

@@ -24,7 +24,7 @@ class GradientExchange {
 
   void listen(double factor);
   void stop_listening();
-  double finish(const GradientShare& share);
+  void finish(const GradientShare& share);
 
  private:
   struct BucketState {

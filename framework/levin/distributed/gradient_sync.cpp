@@ -5,13 +5,6 @@
 
 namespace levin::detail {
 
-int64_t read_bucket_bytes(const Options& trainer) {
-  constexpr double kMebibyte = 1 << 20;
-  return static_cast<int64_t>(
-      kMebibyte * trainer.get("bucket_cap_mb", kDefaultBucketBytes / kMebibyte,
-                              Range::between(0, 1e6)));
-}
-
 GradientSync::GradientSync(const Group& group, const NamedTensors& parameters,
                            int64_t bucket_bytes)
     : parameters_(parameters) {
@@ -35,13 +28,12 @@ void GradientSync::after_backward() {
   }
 }
 
-double GradientSync::finish(const GradientShare& share) {
+void GradientSync::finish(const GradientShare& share) {
   if (exchange_) {
-    return exchange_->finish(share);
+    exchange_->finish(share);
+  } else if (share.weight > 0) {
+    scale_gradients(parameters_, share.factor / share.weight);
   }
-  scale_gradients(parameters_,
-                  share.weight > 0 ? share.factor / share.weight : 1);
-  return share.weight;
 }
 
 }  // namespace levin::detail

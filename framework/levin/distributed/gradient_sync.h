@@ -3,43 +3,48 @@
 #include <cstdint>
 #include <memory>
 
-#include <levin/core/api.h>
 #include <levin/core/group.h>
-#include <levin/core/options.h>
 #include <levin/core/tensor.h>
 
 namespace levin::detail {
 
-/// What a rank's gradients stand for: multiplied by `factor`, they are the sum
+/// What a rank's gradients stand for. Multiplied by `factor`, they are the sum
 /// of weight * gradient over its batches, whose weights add up to `weight`.
 struct GradientShare {
-  double factor;
-  double weight;
+  double factor = 0;
+  double weight = 0;
 };
 
 constexpr int64_t kDefaultBucketBytes = int64_t{4} << 20;
 
-/// Reads "bucket_cap_mb".
-int64_t read_bucket_bytes(const Options& trainer);
+/// Turns each rank's gradients into their weighted mean over all ranks.
+class GradientReducer {
+ public:
+  virtual ~GradientReducer() = default;
+
+  /// Lets the next backward pass send each gradient as soon as it is ready. A
+  /// rank without data calls neither this nor after_backward().
+  virtual void before_last_backward(double /*factor*/) {}
+  virtual void after_backward() = 0;
+
+  /// Every rank calls it, even one without data. A parameter is left without a
+  /// gradient if no rank has one for it.
+  virtual void finish(const GradientShare& share) = 0;
+};
 
 class GradientExchange;
 
-/// Turns each rank's share of the gradients into their weighted mean.
-class GradientSync {
+/// The reducer that averages once for each optimizer step.
+class GradientSync final : public GradientReducer {
  public:
   /// `parameters` must outlive it.
   GradientSync(const Group& group, const NamedTensors& parameters,
                int64_t bucket_bytes = kDefaultBucketBytes);
-  ~GradientSync();
+  ~GradientSync() override;
 
-  /// Lets the next backward pass send gradients as it finishes them. A rank
-  /// may leave out both calls.
-  void before_last_backward(double factor);
-  void after_backward();
-
-  /// Every rank calls it, one without data too. Returns the total weight. A
-  /// parameter is left without a gradient if no rank has one for it.
-  double finish(const GradientShare& share);
+  void before_last_backward(double factor) override;
+  void after_backward() override;
+  void finish(const GradientShare& share) override;
 
  private:
   const NamedTensors& parameters_;

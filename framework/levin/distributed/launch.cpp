@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cmath>
 
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
@@ -9,7 +8,6 @@
 #include <unistd.h>
 
 #include <levin/distributed/child_processes.h>
-#include <levin/distributed/gradient_sync.h>
 #include <levin/distributed/launch.h>
 #include <levin/distributed/launchers.h>
 #include <levin/support/env.h>
@@ -75,65 +73,55 @@ JoinedGroup find_neighbours(const Group& group, std::optional<int> local_rank) {
   return joined;
 }
 
-milliseconds read_timeout(const Options& trainer) {
-  const double seconds = trainer.get(
-      "timeout", 1800.0, {.low = 0, .high = 2e6, .excludes_low = true});
-  return milliseconds(static_cast<int64_t>(std::ceil(seconds * 1000)));
-}
-
-}  // namespace
-
-Launch::Launch(const Options& trainer)
-    : devices_(trainer["devices"]),
-      device_count_(trainer.get("devices", 1, Range::between(1, 1024))),
-      timeout_(read_timeout(trainer)) {
-  read_bucket_bytes(trainer);
-}
-
-JoinedGroup Launch::join(std::optional<Group> own_group) const {
-  if (own_group) {
-    return find_neighbours(*own_group, std::nullopt);
-  }
-  if (const auto info = rank_from_launcher()) {
-    if (info->size % device_count_ != 0) {
-      devices_.fail(fmt::format(
-          "is {}, but a launcher has started {} processes. Leave it out, or "
-          "set it to the number on each machine",
-          device_count_, info->size));
-    }
-    return find_neighbours(
-        Group(connect({.rank_info = *info, .timeout = timeout_})),
-        info->local_rank);
-  }
-  return find_neighbours(device_count_ > 1 ? join_local_processes() : Group(),
-                         std::nullopt);
-}
-
-Group Launch::join_local_processes() const {
+Group join_local_processes(const LaunchOptions& options) {
   const auto checked = [&](const RankInfo& info) {
-    if (info.size != device_count_) {
-      devices_.fail(
+    if (info.size != options.devices) {
+      options.devices_place.fail(
           fmt::format("is {}, but this program already runs as {} processes",
-                      device_count_, info.size));
+                      options.devices, info.size));
     }
     return info;
   };
   if (const auto info = rank_from_parent()) {
-    return Group(connect({.rank_info = checked(*info), .timeout = timeout_}));
+    return Group(
+        connect({.rank_info = checked(*info), .timeout = options.timeout}));
   }
 
-  static LocalJob job(device_count_);
+  static LocalJob job(options.devices);
   const RankInfo info = checked(job.children.rank_info());
-  job.timeout = timeout_;
+  job.timeout = options.timeout;
   LocalJob::has_failed = true;  // until they have all come
   const auto connections =
       connect({.rank_info = info,
-               .timeout = timeout_,
+               .timeout = options.timeout,
                .watch = [] { job.children.check_running(); },
                .on_failure = [] { LocalJob::has_failed = true; }});
   LocalJob::has_failed = false;
   job.connections = connections;
   return Group(connections);
+}
+
+}  // namespace
+
+JoinedGroup join_group(const LaunchOptions& options,
+                       std::optional<Group> own_group) {
+  if (own_group) {
+    return find_neighbours(*own_group, std::nullopt);
+  }
+  if (const auto info = rank_from_launcher()) {
+    if (info->size % options.devices != 0) {
+      options.devices_place.fail(fmt::format(
+          "is {}, but a launcher has started {} processes. Leave it out, or "
+          "set it to the number on each machine",
+          options.devices, info->size));
+    }
+    return find_neighbours(
+        Group(connect({.rank_info = *info, .timeout = options.timeout})),
+        info->local_rank);
+  }
+  return find_neighbours(
+      options.devices > 1 ? join_local_processes(options) : Group(),
+      std::nullopt);
 }
 
 }  // namespace levin::detail

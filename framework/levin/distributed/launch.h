@@ -17,21 +17,17 @@ struct JoinedGroup {
   std::optional<int> threads{};
 };
 
-/// What the config asks for in the way of processes. Reading it starts nothing.
-class Launch {
- public:
-  explicit Launch(const Options& trainer);
+struct LaunchOptions {
+  /// How many processes to run on this machine, and the place of that key.
+  int devices;
+  Options devices_place;
 
-  /// Joins the run's processes. A group that the host program hands in wins,
-  /// then a launcher's, and only then does "devices" start any.
-  JoinedGroup join(std::optional<Group> own_group) const;
-
- private:
-  Group join_local_processes() const;
-
-  Options devices_;
-  int device_count_;
-  std::chrono::milliseconds timeout_;
+  std::chrono::milliseconds timeout;
 };
+
+/// Joins the run's processes. A group that the host program hands in comes
+/// first, and then a launcher's. Only without both does "devices" start any.
+JoinedGroup join_group(const LaunchOptions& options,
+                       std::optional<Group> own_group);
 
 }  // namespace levin::detail

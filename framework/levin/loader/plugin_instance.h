@@ -2,18 +2,16 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
+#include <levin/loader/plugin_spec.h>
 #include <levin/plugin/context.h>
-#include <levin/plugin/factory.h>
 
 namespace levin::detail {
 
 /// A plugin that was made from an entry of the config.
 class PluginInstance {
  public:
-  /// Reads the entry's "name", "options" and "as".
-  PluginInstance(PluginKind kind, const Options& spec, const Context& parent);
+  PluginInstance(const PluginSpec& spec, const Context& parent);
 
   const std::string& label() const { return label_; }
   const Context& context() const { return context_; }
@@ -50,20 +48,5 @@ class PluginInstance {
   Context context_;
   std::shared_ptr<Plugin> plugin_;
 };
-
-/// The factory that an entry names. A failure is reported at the name's place.
-PluginFactory find_factory(const Catalog& catalog, PluginKind kind,
-                           const Options& spec);
-
-/// An entry's "as", or else its "name".
-std::string label_of(const Options& spec);
-
-/// Labels become the names of logged values, so no two may be the same.
-void check_labels(const std::vector<Options>& specs);
-
-/// Constructs a plugin, and checks that it knows all of `options`.
-LEVIN_API std::shared_ptr<Plugin> construct(const PluginFactory& factory,
-                                            const Options& options,
-                                            const Context& context);
 
 }  // namespace levin::detail

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <levin/core/tensors.h>
 #include <levin/loader/plugin_catalog.h>
 #include <levin/loader/registry.h>
 #include <levin/plugin/context_data.h>
@@ -96,17 +95,14 @@ Registry& Registry::add_path(const std::filesystem::path& path) {
 }
 
 Context Registry::context(const ContextOptions& options) const {
-  auto data = std::make_shared<detail::ContextData>();
-  data->host = std::make_shared<detail::Host>();
-  data->host->catalog = data_->catalog;
-  data->host->group = options.group;
-  data->host->seed = options.seed;
-  data->host->tensor_options = options.tensor_options;
-
-  data->scope = std::make_shared<detail::Scope>();
-  data->scope->parameters =
-      detail::without_repeats(detail::only_defined(options.parameters));
-  return Context(data);
+  return detail::root_context(
+      {.catalog = data_->catalog,
+       .group = options.group,
+       .tensor_options = options.tensor_options,
+       .random = std::make_shared<detail::RandomStreams>(options.seed,
+                                                         options.group.rank()),
+       .scaler = std::make_shared<detail::LossScaler>()},
+      options.parameters);
 }
 
 std::shared_ptr<const detail::PluginCatalog> Registry::catalog() const {

@@ -6,6 +6,8 @@
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/objective/real_rows.h>
+#include <levin/runtime/precision.h>
+#include <levin/support/autograd.h>
 
 namespace levin::detail {
 namespace {
@@ -131,6 +133,18 @@ at::Tensor Selection::applied_to(const at::Tensor& tensor) const {
     kept = tensor.narrow(extent->dimension, 0, extent->real);
   }
   return is_16_bit(kept) ? kept.to(at::kFloat) : kept;
+}
+
+at::Tensor RealRows::gradient(const at::Tensor& value, const at::Tensor& input,
+                              bool differentiable) const {
+  const NoAutocastGuard no_autocast;
+  for (const auto& selection : selections) {
+    if (selection.rows.is_same(input)) {
+      return selection.applied_to(
+          gradient_of(value, selection.whole, differentiable));
+    }
+  }
+  return gradient_of(value, input, differentiable);
 }
 
 RealRows real_rows(const Batch& batch, const Step& step) {

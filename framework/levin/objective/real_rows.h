@@ -29,6 +29,11 @@ struct RealRows {
   Batch data;
   at::Tensor output;
   std::vector<Selection> selections;
+
+  /// The gradient of value.sum() with respect to `input`, which may be one of
+  /// the tensors here even though `value` was computed from the padded one.
+  at::Tensor gradient(const at::Tensor& value, const at::Tensor& input,
+                      bool differentiable) const;
 };
 
 /// Applies Step::mask to the output and to the fields that line up with it, and

@@ -4,7 +4,6 @@
 #include <memory>
 #include <string>
 
-#include <levin/core/options.h>
 #include <levin/core/state_dict.h>
 
 namespace torch::optim {
@@ -13,14 +12,21 @@ class Optimizer;
 
 namespace levin::detail {
 
+struct OptimizerConfig;
+
 using Closure = std::function<at::Tensor()>;
 
-/// An update rule with its parameter groups and its state.
+/// An optimizer with its parameter groups and its state: either one of Levin's
+/// update rules, or a torch::optim optimizer.
 class Algorithm {
  public:
   virtual ~Algorithm() = default;
 
   virtual std::string name() const = 0;
+
+  /// The name of the matching class in PyTorch, such as "AdamW".
+  virtual std::string class_name() const { return name(); }
+
   virtual NamedTensors parameters() const = 0;
 
   /// Stops training these parameters.
@@ -33,16 +39,17 @@ class Algorithm {
   virtual double lr(size_t group) const = 0;
   virtual void set_lr(size_t group, double lr) = 0;
 
-  /// Sets SGD's momentum or Adam's first beta. False if there is neither.
+  /// Sets SGD's momentum or Adam's first beta. Returns false if there is
+  /// neither.
   virtual bool set_momentum(size_t group, double momentum) = 0;
 
-  /// Under "<parameter>/<PyTorch's name for the value>".
+  /// The names are "<parameter>/<PyTorch's name for the value>".
   virtual void save(StateDict& state) const = 0;
   virtual void load(const StateDict& state) = 0;
 };
 
-std::unique_ptr<Algorithm> make_fused_algorithm(const Options& spec,
-                                                const NamedTensors& parameters);
+std::unique_ptr<Algorithm> make_algorithm(const OptimizerConfig& config,
+                                          const NamedTensors& parameters);
 
 std::unique_ptr<Algorithm> adapt_torch_optimizer(
     std::shared_ptr<torch::optim::Optimizer> optimizer,

@@ -1,8 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
-
-#include <fmt/format.h>
 
 #include <levin/optim/curves.h>
 
@@ -27,7 +26,7 @@ Curve scaled_by(Factor factor) {
   };
 }
 
-Curve step_curve(const Options& options) {
+Curve step_curve(const Options& options, PerGroupReader& /*per_group*/) {
   return scaled_by(
       [size = options["step_size"].as<int64_t>(kPositive),
        gamma = options.get("gamma", 0.1, kPositive)](int64_t count) {
@@ -36,7 +35,7 @@ Curve step_curve(const Options& options) {
       });
 }
 
-Curve multi_step_curve(const Options& options) {
+Curve multi_step_curve(const Options& options, PerGroupReader& /*per_group*/) {
   return scaled_by(
       [milestones = options.get<std::vector<int64_t>>("milestones"),
        gamma = options.get("gamma", 0.1, kPositive)](int64_t count) {
@@ -46,12 +45,12 @@ Curve multi_step_curve(const Options& options) {
       });
 }
 
-Curve exponential_curve(const Options& options) {
+Curve exponential_curve(const Options& options, PerGroupReader& /*per_group*/) {
   return scaled_by([gamma = options["gamma"].as<double>(kPositive)](
                        int64_t count) { return std::pow(gamma, count); });
 }
 
-Curve linear_curve(const Options& options) {
+Curve linear_curve(const Options& options, PerGroupReader& /*per_group*/) {
   constexpr auto kFactor = Range::between(0, 1);
   return scaled_by([start = options.get("start_factor", 1.0 / 3, kFactor),
                     end = options.get("end_factor", 1.0, kFactor),
@@ -61,7 +60,7 @@ Curve linear_curve(const Options& options) {
   });
 }
 
-Curve cosine_curve(const Options& options) {
+Curve cosine_curve(const Options& options, PerGroupReader& /*per_group*/) {
   return [period = options["T_max"].as<int64_t>(kPositive),
           least = options.get("eta_min", 0.0)](const CurveQuery& query) {
     return CurvePoint{.lr = along_cosine(query.initial_lr, least,
@@ -69,7 +68,8 @@ Curve cosine_curve(const Options& options) {
   };
 }
 
-Curve warm_restarts_curve(const Options& options) {
+Curve warm_restarts_curve(const Options& options,
+                          PerGroupReader& /*per_group*/) {
   return [first_period = options["T_0"].as<int64_t>(kPositive),
           growth = options.get<int64_t>("T_mult", 1, kPositive),
           least = options.get("eta_min", 0.0)](const CurveQuery& query) {
@@ -85,16 +85,16 @@ Curve warm_restarts_curve(const Options& options) {
 
 class OneCycle {
  public:
-  OneCycle(const Options& options, size_t groups)
+  OneCycle(const Options& options, PerGroupReader& per_group)
       : options_(options),
-        peak_lr_(per_group(options, "max_lr", std::nullopt, groups)),
+        peak_lr_(per_group.read(options, "max_lr", std::nullopt)),
         total_(options.find<int64_t>("total_steps", kPositive)),
         rise_(options.get("pct_start", 0.3, Range::between(0, 1))),
         is_linear_(options.choice("anneal_strategy", {"cos", "linear"}) ==
                    "linear"),
         cycles_momentum_(options.get("cycle_momentum", true)),
-        low_momentum_(per_group(options, "base_momentum", 0.85, groups)),
-        high_momentum_(per_group(options, "max_momentum", 0.95, groups)),
+        low_momentum_(per_group.read(options, "base_momentum", 0.85)),
+        high_momentum_(per_group.read(options, "max_momentum", 0.95)),
         start_divisor_(options.get("div_factor", 25.0, kPositive)),
         end_divisor_(options.get("final_div_factor", 1e4, kPositive)),
         has_three_phases_(options.get("three_phase", false)) {
@@ -151,62 +151,44 @@ class OneCycle {
   }
 
   Options options_;
-  std::vector<double> peak_lr_;
+  PerGroup peak_lr_;
   std::optional<int64_t> total_;
   double rise_;
   bool is_linear_;
   bool cycles_momentum_;
-  std::vector<double> low_momentum_;
-  std::vector<double> high_momentum_;
+  PerGroup low_momentum_;
+  PerGroup high_momentum_;
   double start_divisor_;
   double end_divisor_;
   bool has_three_phases_;
 };
 
-}  // namespace
+Curve one_cycle_curve(const Options& options, PerGroupReader& per_group) {
+  return OneCycle(options, per_group);
+}
 
-Curve make_curve(const std::string& name, const Options& options,
-                 size_t groups) {
-  if (name == "step") {
-    return step_curve(options);
-  }
-  if (name == "multi_step") {
-    return multi_step_curve(options);
-  }
-  if (name == "exponential") {
-    return exponential_curve(options);
-  }
-  if (name == "linear") {
-    return linear_curve(options);
-  }
-  if (name == "cosine") {
-    return cosine_curve(options);
-  }
-  if (name == "cosine_warm_restarts") {
-    return warm_restarts_curve(options);
-  }
-  if (name == "one_cycle") {
-    return OneCycle(options, groups);
-  }
+Curve constant_curve(const Options& /*options*/,
+                     PerGroupReader& /*per_group*/) {
   return scaled_by([](int64_t /*count*/) { return 1.0; });
 }
 
-std::vector<double> per_group(const Options& options, std::string_view key,
-                              std::optional<double> fallback, size_t groups) {
-  constexpr auto kNotNegative = Range::at_least(0);
-  if (options[key].type() != Options::Type::kList) {
-    std::vector same(groups, fallback
-                                 ? options.get(key, *fallback, kNotNegative)
-                                 : options[key].as<double>(kNotNegative));
-    return same;
-  }
-  auto values = options[key].as<std::vector<double>>(kNotNegative);
-  if (values.size() != groups) {
-    options[key].fail(fmt::format(
-        "expected a number for each of the {} parameter groups, found {}",
-        groups, values.size()));
-  }
-  return values;
+// A plateau only follows its curve during a warm-up.
+constexpr auto kCurves = std::to_array<CurveKind>({
+    {"constant", constant_curve},
+    {"step", step_curve},
+    {"multi_step", multi_step_curve},
+    {"exponential", exponential_curve},
+    {"linear", linear_curve},
+    {"cosine", cosine_curve},
+    {"cosine_warm_restarts", warm_restarts_curve},
+    {"one_cycle", one_cycle_curve},
+    {"plateau", constant_curve},
+});
+
+}  // namespace
+
+std::span<const CurveKind> curve_kinds() {
+  return kCurves;
 }
 
 }  // namespace levin::detail

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string>
-#include <vector>
+#include <span>
+#include <string_view>
 
-#include <levin/core/options.h>
+#include <levin/optim/per_group.h>
 
 namespace levin::detail {
 
@@ -28,12 +28,14 @@ struct CurveQuery {
 
 using Curve = std::function<CurvePoint(const CurveQuery&)>;
 
-/// The curve of that name, with PyTorch's options.
-Curve make_curve(const std::string& name, const Options& options,
-                 size_t groups);
+/// A scheduler that the config can name.
+struct CurveKind {
+  std::string_view name;
 
-/// An option that is one number for all groups, or a list with one for each.
-std::vector<double> per_group(const Options& options, std::string_view key,
-                              std::optional<double> fallback, size_t groups);
+  /// Reads PyTorch's options for it.
+  Curve (*read)(const Options& options, PerGroupReader& per_group);
+};
+
+std::span<const CurveKind> curve_kinds();
 
 }  // namespace levin::detail

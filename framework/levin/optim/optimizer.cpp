@@ -3,6 +3,7 @@
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/optim/optimizer.h>
+#include <levin/optim/optimizer_config.h>
 #include <levin/optim/optimizer_parts.h>
 
 namespace levin {
@@ -31,9 +32,16 @@ void detail::OptimizerParts::exclude(const NamedTensors& unwanted) {
   parameters = algorithm->parameters();
 }
 
+void detail::OptimizerParts::set_scheduler(SchedulerConfig config) {
+  scheduler.emplace(std::move(config), *algorithm, initial_lrs);
+}
+
+Optimizer::Optimizer(std::shared_ptr<detail::OptimizerParts> parts)
+    : parts_(std::move(parts)) {}
+
 Optimizer::Optimizer(const Options& spec, const NamedTensors& parameters)
     : parts_(std::make_shared<detail::OptimizerParts>(
-          detail::make_fused_algorithm(spec, parameters))) {}
+          detail::make_algorithm(detail::OptimizerConfig(spec), parameters))) {}
 
 Optimizer::Optimizer(std::shared_ptr<torch::optim::Optimizer> optimizer,
                      const NamedTensors& names)
@@ -41,7 +49,7 @@ Optimizer::Optimizer(std::shared_ptr<torch::optim::Optimizer> optimizer,
           detail::adapt_torch_optimizer(std::move(optimizer), names))) {}
 
 void Optimizer::step(const std::function<at::Tensor()>& closure) {
-  if (parts_->managed_step) {
+  if (parts_->managed_step && !parts_->is_in_managed_step) {
     parts_->managed_step(closure);
   } else {
     parts_->algorithm->step(closure);
@@ -77,7 +85,7 @@ void Optimizer::set_lr(double lr, size_t group) {
 }
 
 void Optimizer::set_lr_scheduler(const Options& spec) {
-  parts_->scheduler.emplace(spec, *parts_->algorithm, parts_->initial_lrs);
+  parts_->set_scheduler(detail::SchedulerConfig(spec));
 }
 
 void Optimizer::step_lr_scheduler(std::optional<double> monitored) {
@@ -108,8 +116,8 @@ void Optimizer::save(StateDict& state) const {
 void Optimizer::load(const StateDict& state) {
   parts_->algorithm->load(state.under("state/"));
 
-  // A rate that was changed in the config wins over the saved one, but keeps
-  // the share of it that plateaus and callbacks had left.
+  // A rate that was changed in the config wins over the saved one. It is then
+  // reduced by the same factor as plateaus and callbacks had reduced the old.
   for (size_t group = 0; group < group_count(); ++group) {
     const double saved = state.number(fmt::format("groups/{}/lr", group));
     const double initial =

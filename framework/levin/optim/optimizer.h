@@ -32,6 +32,8 @@ class LEVIN_API Optimizer {
   Optimizer(std::shared_ptr<torch::optim::Optimizer> optimizer,
             const NamedTensors& names);
 
+  explicit Optimizer(std::shared_ptr<detail::OptimizerParts> parts);
+
   /// Updates the parameters that have a gradient. Only L-BFGS needs the
   /// closure, which recomputes the gradients and returns the loss.
   void step(const std::function<at::Tensor()>& closure = {});

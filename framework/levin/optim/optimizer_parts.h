@@ -10,11 +10,16 @@
 
 namespace levin::detail {
 
+class Updater;
+
 /// What is behind an Optimizer handle.
 struct OptimizerParts {
   explicit OptimizerParts(std::unique_ptr<Algorithm> algorithm);
 
+  /// Stops training these parameters.
   void exclude(const NamedTensors& unwanted);
+
+  void set_scheduler(SchedulerConfig config);
 
   std::unique_ptr<Algorithm> algorithm;
   NamedTensors parameters;
@@ -24,9 +29,14 @@ struct OptimizerParts {
 
   std::optional<Scheduler> scheduler;
 
-  /// Under manual optimization the run takes over step(), to add its hooks,
-  /// gradient sync and loss scaling.
+  /// Under manual optimization, Optimizer::step() calls this, so that the step
+  /// goes through the run's Updater. That calls step() again for the update.
   std::function<void(const Closure&)> managed_step;
+  bool is_in_managed_step = false;
+
+  /// For a plugin's own optimizer, Context::minimize keeps its Updater here, so
+  /// that the gradient buckets are built only once.
+  std::shared_ptr<Updater> updater;
 };
 
 }  // namespace levin::detail

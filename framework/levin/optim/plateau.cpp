@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <limits>
 
-#include <levin/optim/curves.h>
 #include <levin/optim/plateau.h>
 
 namespace levin::detail {
 
-Plateau::Plateau(const Options& options, size_t groups)
+Plateau::Plateau(const Options& options, PerGroupReader& per_group)
     : minimizes_(options.choice("mode", {"min", "max"}) == "min"),
       factor_(options.get("factor", 0.1,
                           {.low = 0, .high = 1, .excludes_high = true})),
@@ -14,7 +13,7 @@ Plateau::Plateau(const Options& options, size_t groups)
       threshold_(options.get("threshold", 1e-4, Range::at_least(0))),
       is_relative_(options.choice("threshold_mode", {"rel", "abs"}) == "rel"),
       cooldown_(options.get<int64_t>("cooldown", 0, Range::at_least(0))),
-      least_lrs_(per_group(options, "min_lr", 0.0, groups)),
+      least_lrs_(per_group.read(options, "min_lr", 0.0)),
       least_change_(options.get("eps", 1e-8, Range::at_least(0))),
       best_((minimizes_ ? 1 : -1) * std::numeric_limits<double>::infinity()) {}
 

@@ -1,19 +1,18 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
-#include <levin/core/options.h>
 #include <levin/optim/algorithm.h>
+#include <levin/optim/per_group.h>
 
 namespace levin::detail {
 
 /// PyTorch's ReduceLROnPlateau.
 class Plateau {
  public:
-  Plateau(const Options& options, size_t groups);
+  Plateau(const Options& options, PerGroupReader& per_group);
 
-  /// Lowers the rates if `value` is one too many without an improvement.
+  /// Lowers the rates once more than `patience` values have not improved.
   void observe(double value, Algorithm& algorithm);
 
   void save(StateDict& state) const;
@@ -28,7 +27,7 @@ class Plateau {
   double threshold_;
   bool is_relative_;
   int64_t cooldown_;
-  std::vector<double> least_lrs_;
+  PerGroup least_lrs_;
   double least_change_;
 
   double best_;

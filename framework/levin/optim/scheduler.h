@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include <levin/core/api.h>
 #include <levin/core/options.h>
 #include <levin/optim/algorithm.h>
 #include <levin/optim/curves.h>
@@ -13,24 +12,44 @@
 
 namespace levin::detail {
 
-/// Sets an optimizer's learning rates: a warm-up, if any, then a curve or the
-/// plateau rule.
+/// An "lr_scheduler" object, parsed and checked.
+struct SchedulerConfig {
+  explicit SchedulerConfig(const Options& spec);
+
+  Options place;
+  std::string name;
+
+  /// It steps once in `frequency` epochs, or in that many optimizer steps.
+  int64_t frequency;
+  bool steps_per_epoch;
+
+  /// The logged value that a plateau watches. Empty for the other kinds.
+  std::string monitor;
+
+  int64_t warmup_steps = 0;
+  double warmup_start = 1;
+
+  Curve curve;
+  std::optional<Plateau> plateau;
+  PerGroupReader per_group;
+
+  /// Whether the curve cannot start before it is told the length of the fit.
+  bool needs_length;
+};
+
+/// Sets an optimizer's learning rates: first a warm-up, if there is one, and
+/// then a curve or the plateau rule.
 class Scheduler {
  public:
-  Scheduler(const Options& spec, Algorithm& algorithm,
+  Scheduler(SchedulerConfig config, Algorithm& algorithm,
             std::vector<double> initial_lrs);
 
-  /// Tells it how many of its intervals the run will last, if that is known.
-  void plan(std::optional<int64_t> intervals);
+  const SchedulerConfig& config() const { return config_; }
+
+  /// Tells it how many epochs and steps the fit will have, where that is known.
+  void plan(std::optional<int64_t> epochs, std::optional<int64_t> steps);
 
   void step(std::optional<double> monitored);
-
-  bool steps_per_epoch() const { return steps_per_epoch_; }
-  int64_t frequency() const { return frequency_; }
-
-  /// The name of the value that a plateau watches. Empty for other kinds.
-  const std::string& monitor() const { return monitor_; }
-  const Options& spec() const { return spec_; }
 
   void save(StateDict& state) const;
   void load(const StateDict& state);
@@ -38,18 +57,11 @@ class Scheduler {
  private:
   void apply();
 
-  Options spec_;
+  SchedulerConfig config_;
   Algorithm* algorithm_;
   std::vector<double> initial_lrs_;
 
-  bool steps_per_epoch_;
-  int64_t frequency_;
-  std::string monitor_;
-  int64_t warmup_steps_ = 0;
-  double warmup_start_ = 1;
-  Curve curve_;
   std::optional<Plateau> plateau_;
-
   std::optional<int64_t> planned_count_;
   int64_t count_ = 0;
 };

@@ -6,7 +6,7 @@
 
 #include <levin/core/tensors.h>
 #include <levin/objective/real_rows.h>
-#include <levin/optim/optimizer.h>
+#include <levin/optim/updater.h>
 #include <levin/parity/training_stepper.h>
 #include <levin/runtime/precision.h>
 #include <levin/runtime/process_settings.h>
@@ -24,9 +24,8 @@ class ParitySide {
   ParitySide(const ModelFactory& make, const ParityBackend& backend)
       : model_(make ? make() : nullptr),
         placement_{.device = backend.device,
-                   .storage_type = backend.dtype,
-                   .autocast_type = {}},
-        tuning_(backend.tuned ? TuningOptions::from({})
+                   .precision = {.storage_type = backend.dtype}},
+        tuning_(backend.tuned ? TuningOptions::for_this_machine()
                               : TuningOptions{.enabled = false}) {
     if (!model_) {
       throw Error("TrainingStepper: the factory gave no model");
@@ -48,8 +47,11 @@ class ParitySide {
     const Tuning::Scope tuned(tuning_);
     if (!optimizer_) {
       optimizer_.emplace(optimizer, trained_parameters());
+      updater_.emplace(
+          std::make_shared<GradientSync>(Group(), optimizer_->parameters()),
+          UpdaterOptions());
     }
-    optimizer_->zero_grad();
+    updater_->begin_window(*optimizer_);
 
     Step step = forward(batch);
     if (!step.loss.defined() || step.loss.numel() != 1 ||
@@ -59,12 +61,12 @@ class ParitySide {
           "on a parameter",
           describe(step.loss)));
     }
-    step.loss.backward();
+    updater_->accumulate(step.loss, /*weight=*/1, /*ends_window=*/true);
     // The output may be a view of a parameter, which is about to change.
     if (step.output.defined()) {
       step.output = step.output.detach().clone();
     }
-    optimizer_->step();
+    updater_->step(*optimizer_);
     return step;
   }
 
@@ -90,7 +92,8 @@ class ParitySide {
 
  private:
   Step forward(const Batch& batch) const {
-    const ProcessSettingsGuard types({.default_type = placement_.storage_type});
+    const ProcessSettingsGuard types(
+        {.default_type = placement_.precision.storage_type});
     return model_->training_step(batch);
   }
 
@@ -108,6 +111,7 @@ class ParitySide {
   Placement placement_;
   Tuning tuning_;
   std::optional<Optimizer> optimizer_;
+  std::optional<Updater> updater_;
 };
 
 }  // namespace detail

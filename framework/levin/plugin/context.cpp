@@ -3,14 +3,12 @@
 #include <fmt/format.h>
 
 #include <levin/core/tensors.h>
-#include <levin/distributed/gradient_sync.h>
 #include <levin/distributed/state_transfer.h>
-#include <levin/loader/plugin_instance.h>
-#include <levin/operators.h>
+#include <levin/optim/optimizer_parts.h>
+#include <levin/optim/updater.h>
 #include <levin/plugin/context_data.h>
 #include <levin/runtime/precision.h>
 #include <levin/support/autograd.h>
-#include <levin/support/random.h>
 #include <levin/support/text.h>
 
 namespace levin {
@@ -32,25 +30,36 @@ const typename Map::mapped_type& find_offer(const Map& offers,
       detail::no_such(what, name, names), name));
 }
 
+/// The Updater of a plugin's own optimizer. It is kept between steps, unless
+/// the optimizer turns up in the context of another run.
+detail::Updater& updater_of(const Optimizer& optimizer,
+                            const detail::Host& host) {
+  auto& updater = optimizer.parts().updater;
+  if (!updater || updater->options().scaler != host.scaler) {
+    updater = std::make_shared<detail::Updater>(
+        std::make_shared<detail::GradientSync>(host.group,
+                                               optimizer.parameters()),
+        detail::UpdaterOptions{.group = host.group,
+                               .scaler = host.scaler,
+                               .only_parameters = &optimizer.parameters()});
+  }
+  return *updater;
+}
+
 }  // namespace
+
+Context detail::root_context(Host host, const NamedTensors& parameters) {
+  auto data = std::make_shared<ContextData>();
+  data->host = std::make_shared<Host>(std::move(host));
+  data->scope = std::make_shared<Scope>();
+  data->scope->parameters = without_repeats(only_defined(parameters));
+  return Context(data);
+}
 
 Context detail::context_for(const Context& parent, std::string_view label) {
   auto data = std::make_shared<ContextData>(parent.data());
   data->path += fmt::format("{}/", label);
   return Context(data);
-}
-
-at::Tensor detail::gradient_in(const Scope& scope, const at::Tensor& value,
-                               const at::Tensor& input, bool differentiable) {
-  const NoAutocastGuard no_autocast;
-  // The module's loss was computed from the padded tensor, not from its rows.
-  for (const auto& selection : scope.selections) {
-    if (selection.rows.is_same(input)) {
-      return selection.applied_to(
-          gradient_of(value, selection.whole, differentiable));
-    }
-  }
-  return gradient_of(value, input, differentiable);
 }
 
 Context::Context(std::shared_ptr<detail::ContextData> data)
@@ -88,12 +97,7 @@ at::TensorOptions Context::tensor_options() const {
 }
 
 at::Generator Context::generator() const {
-  auto& generator = data_->host->generators[data_->path];
-  if (!generator.defined()) {
-    generator = detail::make_generator(
-        detail::derive_seed(data_->host->seed, data_->path, {group().rank()}));
-  }
-  return generator;
+  return data_->host->random->generator(data_->path);
 }
 
 std::vector<std::string> Context::function_names() const {
@@ -114,8 +118,11 @@ Network Context::network(std::string_view name) const {
 
 at::Tensor Context::gradient(const at::Tensor& value,
                              const at::Tensor& input) const {
-  return detail::gradient_in(*data_->scope, value, input,
-                             /*differentiable=*/true);
+  const detail::NoAutocastGuard no_autocast;
+  const auto& through_padding = data_->scope->gradient;
+  return through_padding
+             ? through_padding(value, input)
+             : detail::gradient_of(value, input, /*differentiable=*/true);
 }
 
 void Context::claim(const Network& network) const {
@@ -129,29 +136,16 @@ void Context::claim(const Network& network) const {
 
 void Context::minimize(Optimizer& optimizer, const at::Tensor& loss,
                        double weight) const {
-  auto& host = *data_->host;
-  const detail::NoAutocastGuard no_autocast;
-  optimizer.zero_grad();
-
-  if (loss.defined() && host.checks_finite &&
-      !std::isfinite(detail::value_of(loss))) {
-    throw Error(fmt::format("the loss of its own optimizer is {}",
-                            detail::value_of(loss)));
+  detail::Updater& updater = updater_of(optimizer, *data_->host);
+  updater.begin_window(optimizer);
+  if (loss.defined()) {
+    if (data_->host->checks_finite && !std::isfinite(detail::value_of(loss))) {
+      throw Error(fmt::format("the loss of its own optimizer is {}",
+                              detail::value_of(loss)));
+    }
+    updater.accumulate(loss, weight, /*ends_window=*/true);
   }
-  std::vector<at::Tensor> trainable = optimizer.parameters().values();
-  std::erase_if(trainable,
-                [](const auto& tensor) { return !tensor.requires_grad(); });
-  if (loss.defined() && !trainable.empty()) {
-    const double scale = host.scaler.scale();
-    (scale == 1 ? loss : loss * scale).backward({}, false, false, trainable);
-  }
-
-  const double own_weight = loss.defined() ? weight : 0;
-  detail::GradientSync(host.group, optimizer.parameters())
-      .finish({.factor = own_weight, .weight = own_weight});
-  if (host.scaler.unscale(optimizer.parameters())) {
-    optimizer.step();
-  }
+  updater.step(optimizer);
   optimizer.zero_grad();
 }
 

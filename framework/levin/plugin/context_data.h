@@ -2,36 +2,39 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
-#include <levin/objective/real_rows.h>
 #include <levin/optim/loss_scaler.h>
 #include <levin/plugin/context.h>
 #include <levin/plugin/factory.h>
+#include <levin/support/random_streams.h>
 
 namespace levin::detail {
 
-/// What all contexts of one run share.
+/// The services that all contexts of one run share.
 struct Host {
   std::shared_ptr<const Catalog> catalog;
   Group group;
-  uint64_t seed = 0;
   at::TensorOptions tensor_options;
   bool checks_finite = true;
-  LossScaler scaler;
 
+  /// The run owns and saves these two. They are shared because a plugin may
+  /// keep its Context after the run.
+  std::shared_ptr<RandomStreams> random;
+  std::shared_ptr<LossScaler> scaler;
+
+  /// The position that Context::set_step last gave.
   int64_t step = 0;
   int64_t epoch = 0;
 
-  NamedTensors claimed;
-
-  /// By plugin label. Each is made on first use.
-  std::map<std::string, at::Generator> generators;
+  /// The parameters that plugins train themselves.
+  NamedTensors claimed{};
 };
 
+/// What the module offers to plugins by name.
 struct Offers {
   std::map<std::string, Function, std::less<>> functions;
   std::map<std::string, Network, std::less<>> networks;
@@ -45,7 +48,11 @@ struct Scope {
 
   at::Tensor base_loss;
   double weight = 1;
-  std::vector<Selection> selections;
+
+  /// While terms are computed, this stands in for autograd in
+  /// Context::gradient, because it knows how their padding was removed.
+  std::function<at::Tensor(const at::Tensor& value, const at::Tensor& input)>
+      gradient;
 };
 
 struct ContextData {
@@ -56,11 +63,10 @@ struct ContextData {
   std::string path;
 };
 
-/// The context of the plugin `label`, made by the holder of `parent`.
-Context context_for(const Context& parent, std::string_view label);
+/// The outermost context of a run, or of a hand-written loop.
+Context root_context(Host host, const NamedTensors& parameters);
 
-/// Like Context::gradient, but it can also leave the result out of the graph.
-at::Tensor gradient_in(const Scope& scope, const at::Tensor& value,
-                       const at::Tensor& input, bool differentiable);
+/// The context of the plugin `label`, which the holder of `parent` makes.
+Context context_for(const Context& parent, std::string_view label);
 
 }  // namespace levin::detail

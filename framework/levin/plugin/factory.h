@@ -20,7 +20,15 @@ struct PluginFactory {
   std::function<std::shared_ptr<Plugin>(const Options&, const Context&)> create;
   OptionTable options;
   std::string help;
+
+  /// The plugin's kind, name, label and file, for messages.
+  std::string title(std::string_view label) const;
 };
+
+/// Constructs a plugin, and checks that it knows all of `options`.
+LEVIN_API std::shared_ptr<Plugin> construct(const PluginFactory& factory,
+                                            const Options& options,
+                                            const Context& context);
 
 /// Finds factories by name. The Registry has the one implementation.
 class Catalog {

@@ -8,11 +8,6 @@
 
 namespace levin {
 
-namespace detail {
-class Engine;
-class TermListener;
-}  // namespace detail
-
 struct ObjectiveOptions {
   /// Costs one more backward pass to the output for each term.
   bool track_grad_norms = false;
@@ -44,10 +39,6 @@ class LEVIN_API Objective {
   void load(const StateDict& state);
 
  private:
-  friend class detail::Engine;
-  void set_listener(detail::TermListener* listener);
-  void save_regularizers(StateDict& state) const;
-
   struct Data;
   std::unique_ptr<Data> data_;
 };

@@ -5,21 +5,20 @@
 
 #include <levin/core/api.h>
 #include <levin/core/batch.h>
-#include <levin/core/options.h>
 
 namespace levin::detail {
 
-struct Placement {
-  at::Device device = at::kCPU;
-
+struct Precision {
   /// What the model and floating-point fields are cast to, for 64-true.
-  std::optional<at::ScalarType> storage_type;
+  std::optional<at::ScalarType> storage_type{};
 
   /// What autocast computes in, for the mixed precisions.
-  std::optional<at::ScalarType> autocast_type;
+  std::optional<at::ScalarType> autocast_type{};
+};
 
-  /// Reads "accelerator" and "precision". An absent device is an error.
-  static Placement from(const Options& trainer, int local_rank);
+struct Placement {
+  at::Device device = at::kCPU;
+  Precision precision{};
 
   /// The batch on the device and in the storage type.
   Batch place(Batch batch) const;

@@ -6,12 +6,6 @@
 
 namespace levin::detail {
 
-ProcessSettings ProcessSettings::from(const Options& trainer) {
-  return {.threads = trainer.find<int>("threads", Range::between(1, 4096)),
-          .deterministic = trainer.get("deterministic", false),
-          .detect_anomaly = trainer.get("detect_anomaly", false)};
-}
-
 ProcessSettingsGuard::ProcessSettingsGuard(const ProcessSettings& wanted) {
   if (wanted.threads && *wanted.threads != at::get_num_threads()) {
     threads_before_ = at::get_num_threads();

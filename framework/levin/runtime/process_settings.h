@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <levin/core/options.h>
+#include <levin/core/tensor.h>
 
 namespace levin::detail {
 
@@ -12,12 +12,9 @@ struct ProcessSettings {
   bool deterministic = false;
   bool detect_anomaly = false;
 
-  /// So that torch::randn gives what the model takes, on a loader's workers
-  /// too.
+  /// It makes torch::randn and the like give the model's type, also on a
+  /// loader's workers.
   std::optional<at::ScalarType> default_type{};
-
-  /// Reads all but default_type, which follows from the Placement.
-  static ProcessSettings from(const Options& trainer);
 };
 
 /// Applies the settings that were asked for, and later puts the host's back.

@@ -27,18 +27,8 @@ void set_flushing_denormals(bool flush) {
 
 }  // namespace
 
-TuningOptions TuningOptions::from(const Options& trainer) {
-  const auto matmul = trainer.choice("matmul", {"auto", "onednn", "stock"});
-  if (matmul == "onednn" && !has_onednn()) {
-    trainer["matmul"].fail(
-        R"(oneDNN (libdnnl.so.3) was not found; use "auto" or "stock")");
-  }
-  const bool enabled = trainer.get("tuned", true);
-  return {.enabled = enabled,
-          .onednn_matmul = enabled && (matmul == "auto" ? is_onednn_faster()
-                                                        : matmul == "onednn"),
-          .channels_last = trainer.get("channels_last", true),
-          .flush_denormals = trainer.get("flush_denormals", true)};
+TuningOptions TuningOptions::for_this_machine() {
+  return {.onednn_matmul = is_onednn_faster()};
 }
 
 Tuning::Tuning(const TuningOptions& options) : options(options) {

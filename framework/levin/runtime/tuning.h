@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <levin/core/api.h>
-#include <levin/core/options.h>
+#include <levin/core/tensor.h>
 #include <levin/runtime/block_cache.h>
 #include <levin/support/threads.h>
 
@@ -18,8 +18,8 @@ struct TuningOptions {
   bool channels_last = true;
   bool flush_denormals = true;
 
-  /// Reads "tuned", "matmul", "channels_last" and "flush_denormals".
-  LEVIN_API static TuningOptions from(const Options& trainer);
+  /// What a config without any of these keys gives on this machine.
+  LEVIN_API static TuningOptions for_this_machine();
 };
 
 /// One run's tuning. It takes effect only on a thread that holds a Scope, so

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <levin/train/callback_list.h>
+#include <levin/train/checkpoint/monitor.h>
 
 namespace levin::detail {
 namespace {

@@ -6,9 +6,10 @@
 #include <vector>
 
 #include <levin/loader/plugin_instance.h>
-#include <levin/train/checkpoint/monitor.h>
 
 namespace levin::detail {
+
+class Monitor;
 
 /// A run's callbacks, in the order in which they are called.
 class CallbackList {
@@ -18,8 +19,8 @@ class CallbackList {
   /// `label` is what its state is saved under.
   void add(std::string label, std::shared_ptr<Callback> callback);
 
-  /// Adds one of the program's, whose state goes under its class's name. So
-  /// none is handed another's when the program adds more.
+  /// Adds one of the program's own. Its state is saved under the name of its
+  /// class, so that it gets the right state even if the program adds others.
   void add_own(std::shared_ptr<Callback> callback);
   const std::vector<std::string>& own_classes() const { return own_classes_; }
 

@@ -1,24 +1,32 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <vector>
 
-#include <levin/config/trainer_config.h>
+#include <levin/config/run_config.h>
 #include <levin/core/group.h>
-#include <levin/core/options.h>
 #include <levin/loader/registry.h>
-#include <levin/runtime/precision.h>
 
 namespace levin::detail {
 
-/// What a config comes to before there is a model: the same for every run of
-/// one Trainer.
+class CallbackList;
+
+/// What is settled before there is a model. It never changes, and all runs of
+/// one Trainer share it.
 struct Environment {
-  Options config;
-  Settings settings;
+  RunConfig config;
   Registry registry;
   Group group;
   Placement placement;
-  uint64_t seed = 0;
+  ProcessSettings process;
+  uint64_t seed;
+
+  /// Fills a run's list with the config's callbacks, the program's own, and the
+  /// built-in ones, which this layer does not know.
+  void (*add_callbacks)(CallbackList& list, const RunConfig& config,
+                        const Context& context,
+                        const std::vector<std::shared_ptr<Callback>>& own);
 };
 
 }  // namespace levin::detail

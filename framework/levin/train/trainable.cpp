@@ -1,5 +1,4 @@
-#include <levin/plugin/context.h>
-#include <levin/train/run_state.h>
+#include <levin/train/run_view.h>
 #include <levin/train/trainable.h>
 
 namespace levin {
@@ -23,7 +22,7 @@ Step Trainable::predict_step(const Batch& batch) {
 }
 
 std::vector<Optimizer> Trainable::configure_optimizers() {
-  return {state().optimizer_from_config()};
+  return {view().optimizer_from_config()};
 }
 
 void Trainable::log(std::string_view name, const at::Tensor& value,
@@ -40,7 +39,7 @@ void Trainable::log(std::string_view name, double value,
   }
 }
 
-detail::RunState& Trainable::state() const {
+detail::RunView& Trainable::view() const {
   if (run_ == nullptr) {
     throw Error(
         "this needs a run, but no Trainer or Stepper is calling the module");
@@ -49,20 +48,15 @@ detail::RunState& Trainable::state() const {
 }
 
 Run& Trainable::run() const {
-  return state();
+  return view();
 }
 
 std::span<Optimizer> Trainable::optimizers() const {
-  return state().optimizers();
+  return view().optimizers();
 }
 
 void Trainable::manual_backward(const at::Tensor& loss, bool retain_graph) {
-  if (!state().manual_backward) {
-    throw Error(
-        "manual_backward is for the training_step of a module whose "
-        "automatic_optimization() is false");
-  }
-  state().manual_backward(loss, retain_graph);
+  view().manual_backward(loss, retain_graph);
 }
 
 void Trainable::offer_function(std::string name, Function function) {

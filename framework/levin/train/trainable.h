@@ -15,8 +15,9 @@ namespace levin {
 class Module;
 
 namespace detail {
-class RunState;
-}
+class Runner;
+class RunView;
+}  // namespace detail
 
 /// What levin::Module adds to torch::nn::Module: steps, hooks and logging.
 /// Derive from Module. This half stands apart so that the loops compile without
@@ -55,16 +56,16 @@ class LEVIN_API Trainable : public Hooks {
 
  private:
   friend class Module;
-  friend class detail::RunState;
+  friend class detail::Runner;
 
   void offer_function(std::string name, Function function);
 
   /// `wrap` is called when a run starts, by when all parameters exist.
   void offer_network(std::string name, std::function<Network()> wrap);
 
-  detail::RunState& state() const;
+  detail::RunView& view() const;
 
-  detail::RunState* run_ = nullptr;
+  detail::RunView* run_ = nullptr;
   std::map<std::string, Function> functions_;
   std::map<std::string, std::function<Network()>> networks_;
 };

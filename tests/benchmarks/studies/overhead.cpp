@@ -45,7 +45,8 @@ class Small : public Classifier {
 
 /// The same loader, kernels and optimizer, and nothing else.
 void fit_barely(const levin::Loader& loader) {
-  levin::detail::Tuning tuning(levin::detail::TuningOptions::from({}));
+  levin::detail::Tuning tuning(
+      levin::detail::TuningOptions::for_this_machine());
   const levin::detail::Tuning::Scope scope(tuning);
   Small model;
   levin::Optimizer optimizer(levin::Options::parse(R"({"name": "adam"})"),

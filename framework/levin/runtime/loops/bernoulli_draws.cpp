@@ -43,13 +43,13 @@ LEVIN_VECTORISED void temper(const uint32_t* state, size_t count,
 
 /// Compares the halves apart, since 32-bit lanes are twice as many.
 LEVIN_VECTORISED void compare(const uint32_t* words, uint64_t bound,
-                              size_t count, float* flips) {
+                              size_t count, float* draws) {
   const auto high_bound = static_cast<uint32_t>(bound >> 32);
   const auto low_bound = static_cast<uint32_t>(bound);
   for (size_t i = 0; i < count; ++i) {
     const uint32_t high = words[2 * i] & 0x1fffffU;
     const uint32_t borrow = words[(2 * i) + 1] < low_bound ? 1 : 0;
-    flips[i] = high < high_bound + borrow ? 1.0F : 0.0F;
+    draws[i] = high < high_bound + borrow ? 1.0F : 0.0F;
   }
 }
 
@@ -69,16 +69,16 @@ void draw_words(Mt19937& twister, std::span<uint32_t> words) {
 }  // namespace
 
 void draw_bernoulli(Mt19937& twister, double probability,
-                    std::span<float> flips) {
+                    std::span<float> draws) {
   const auto bound =
       static_cast<uint64_t>(std::ceil(std::ldexp(probability, 53)));
   std::array<uint32_t, 4096> words;
 
-  while (!flips.empty()) {
-    const size_t count = std::min(flips.size(), words.size() / 2);
+  while (!draws.empty()) {
+    const size_t count = std::min(draws.size(), words.size() / 2);
     draw_words(twister, std::span(words).first(2 * count));
-    compare(words.data(), bound, count, flips.data());
-    flips = flips.subspan(count);
+    compare(words.data(), bound, count, draws.data());
+    draws = draws.subspan(count);
   }
 }
 

@@ -13,9 +13,9 @@ struct Mt19937 {
   size_t used;  // how many of the state's words have been given out
 };
 
-/// Fills `flips` with 1 at `probability`, and else with 0. Each takes two words
+/// Fills `draws` with 1 at `probability`, and else with 0. Each takes two words
 /// as the 53 bits of a fraction, as LibTorch's draws do.
 void draw_bernoulli(Mt19937& twister, double probability,
-                    std::span<float> flips);
+                    std::span<float> draws);
 
 }  // namespace levin::detail

@@ -18,6 +18,9 @@ constexpr std::string_view kLastCheckpoint = "last.ckpt";
 /// Every tensor that is not one of the module's own has this in front.
 constexpr std::string_view kStatePrefix = "levin/";
 
+/// Under that prefix: what hooks and Stepper::save have added.
+constexpr std::string_view kExtraPrefix = "extra/";
+
 constexpr const char* kFormatKey = "levin.format";
 constexpr const char* kConfigKey = "levin.config";
 constexpr const char* kSetupKey = "levin.setup";
@@ -45,8 +48,7 @@ StateDict weights_in(const StateDict& tensors);
 std::vector<std::filesystem::path> list_checkpoints(
     const std::vector<std::filesystem::path>& folders);
 
-/// The newest of them that is sound. Damaged ones are passed over with a
-/// warning.
+/// The newest of them that is valid. Damaged ones are skipped with a warning.
 std::optional<Checkpoint> read_newest_checkpoint(
     const std::vector<std::filesystem::path>& folders);
 

@@ -5,42 +5,64 @@
 #include <optional>
 #include <vector>
 
+#include <levin/config/trainer_config.h>
 #include <levin/plugin/behaviours.h>
+#include <levin/train/log/callback_metrics.h>
 
 namespace levin::detail {
 
-class RunState;
-
-/// The places in a fit where all state is whole, so that it can be saved.
-enum class Moment : uint8_t {
+/// The points in a fit at which all state is consistent, and can be saved.
+enum class Boundary : uint8_t {
   kStepEnd,
   kValidationEnd,
   kEpochEnd,
-  kCut,  // the fit stops in the middle of an epoch, or on a signal
+  kInterruption,  // the fit stops in the middle of an epoch, or on a signal
   kFitEnd,
 };
 
-/// Checkpoint files to write, all alike, and then files to delete.
-struct SavePlan {
-  std::vector<std::filesystem::path> write;
-  std::vector<std::filesystem::path> remove;
+/// What a monitor is told at a boundary.
+struct MonitorInput {
+  Boundary boundary;
+  Run& run;
+  const TrainerConfig& config;
+  const Progress& progress;
+  CallbackMetrics& metrics;
+
+  /// Whether the run has resumed in the folder of its checkpoint.
+  bool continues_in_place = false;
+
+  /// Whether a signal is ending the fit. It is only set for plan_saves().
+  bool has_signal = false;
+
+  /// Whether it is time to look at an epoch's values. After a validation at the
+  /// end of the data it is not, because the training values are still to come.
+  bool has_epoch_values() const {
+    return boundary == Boundary::kEpochEnd ||
+           (boundary == Boundary::kValidationEnd && !progress.is_data_done);
+  }
 };
 
-/// A built-in callback that acts on logged values, and so must come after every
-/// hook that could log one.
+struct SavePlan {
+  /// The files to write, all with the same contents, and then those to delete.
+  std::vector<std::filesystem::path> write{};
+  std::vector<std::filesystem::path> remove{};
+
+  /// It is false after an interruption, whose state is the one to resume from.
+  bool is_resume_point = true;
+
+  /// What Trainer::best_checkpoint() will return.
+  std::optional<std::filesystem::path> best{};
+};
+
+/// A built-in callback that acts on logged values. It is called at boundaries,
+/// and so after every hook that could log one.
 class Monitor : public Callback {
  public:
-  /// May ask the run to stop.
-  virtual void check(RunState& /*run*/, Moment /*moment*/) {}
+  /// It may ask the run to stop.
+  virtual void check(const MonitorInput& /*input*/) {}
 
-  /// Adds to the plan. All ranks must agree on whether anything is written.
-  virtual void plan_saves(RunState& /*run*/, Moment /*moment*/,
-                          SavePlan& /*plan*/) {}
-
-  /// Where it saves, if that is outside the run's folder.
-  virtual std::optional<std::filesystem::path> own_folder() const {
-    return std::nullopt;
-  }
+  /// Adds to the plan. All ranks must decide alike whether anything is written.
+  virtual void plan_saves(const MonitorInput& /*input*/, SavePlan& /*plan*/) {}
 };
 
 }  // namespace levin::detail

@@ -60,7 +60,7 @@ void Meter::merge(const Meter& other, Reduction reduction) {
   }
 }
 
-Meter Meter::settled(Reduction reduction) const {
+Meter Meter::read_back(Reduction reduction) const {
   Meter plain{.total = total, .weight = weight, .count = count};
   if (on_device.defined()) {
     plain.merge({.total = on_device.item<double>(), .count = 1}, reduction);
@@ -69,7 +69,7 @@ Meter Meter::settled(Reduction reduction) const {
 }
 
 double Meter::result(Reduction reduction) const {
-  const Meter plain = settled(reduction);
+  const Meter plain = read_back(reduction);
   return reduction == Reduction::kMean ? plain.total / plain.weight
                                        : plain.total;
 }

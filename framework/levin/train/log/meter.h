@@ -29,7 +29,7 @@ struct Meter {
   void merge(const Meter& other, Reduction reduction);
 
   /// The same meter, with its device part read back.
-  Meter settled(Reduction reduction) const;
+  Meter read_back(Reduction reduction) const;
   double result(Reduction reduction) const;
 };
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view kStepSuffix = "_step";
 
-// A saved entry is a row of its style and then its two tallies.
+// A saved entry is a row of its style and then its two meters.
 constexpr int64_t kSavedColumns = 10;
 
 void check_name(std::string_view name) {
@@ -67,6 +67,13 @@ void MeterSet::add(std::string_view name, LoggedValue logged,
   }
 }
 
+void MeterSet::add_step_metrics(const Scalars& values, double weight) {
+  for (const auto& [name, value] : values) {
+    add(name, LoggedValue::of(value),
+        {.on_step = true, .on_epoch = false, .is_builtin = true}, weight);
+  }
+}
+
 void MeterSet::commit(double weight) {
   for (const auto& [position, logged] : waiting_) {
     record(entries_[position], logged, weight);
@@ -79,14 +86,14 @@ void MeterSet::record(Entry& entry, const LoggedValue& logged, double weight) {
   if (entry.style.on_step) {
     entry.step.add(logged, weight, entry.style.reduce);
   }
-  pooled_step_.reset();
+  reduced_step_.reset();
 }
 
 void MeterSet::begin_step() {
   for (auto& entry : entries_) {
     entry.step = {};
   }
-  pooled_step_.reset();
+  reduced_step_.reset();
 }
 
 std::string MeterSet::step_name(const Entry& entry) const {
@@ -96,10 +103,10 @@ std::string MeterSet::step_name(const Entry& entry) const {
 }
 
 std::optional<double> MeterSet::step_value(std::string_view name) const {
-  if (pooled_step_) {
-    const auto value = pooled_step_->find(name);
+  if (reduced_step_) {
+    const auto value = reduced_step_->find(name);
     return value ? value
-                 : pooled_step_->find(fmt::format("{}{}", name, kStepSuffix));
+                 : reduced_step_->find(fmt::format("{}{}", name, kStepSuffix));
   }
 
   auto found = positions_.find(name);
@@ -113,28 +120,26 @@ std::optional<double> MeterSet::step_value(std::string_view name) const {
   return entry.step.result(entry.style.reduce);
 }
 
-std::vector<MeterSet::Entry> MeterSet::pooled_entries(
+std::vector<MeterSet::Entry> MeterSet::reduced_entries(
     const Group& group) const {
   if (group.size() == 1) {
     return entries_;
   }
   StateDict own;
   save(own);
-  MeterSet pooled(suffix_);
-  for (const auto& state : gather_state(group, own)) {
-    pooled.absorb(state);
-  }
-  return pooled.entries_;
+  MeterSet reduced(suffix_);
+  reduced.load(gather_state(group, own));
+  return reduced.entries_;
 }
 
-const Results& MeterSet::pool_step(const Group& group) {
+const Results& MeterSet::reduce_step(const Group& group) {
   Results values;
-  for (const auto& entry : pooled_entries(group)) {
+  for (const auto& entry : reduced_entries(group)) {
     if (!entry.step.empty()) {
       values.set(step_name(entry), entry.step.result(entry.style.reduce));
     }
   }
-  return pooled_step_.emplace(values);
+  return reduced_step_.emplace(values);
 }
 
 void MeterSet::defer_step(MeterSet& other, std::string_view prefix) {
@@ -150,7 +155,7 @@ void MeterSet::defer_step(MeterSet& other, std::string_view prefix) {
 
 MeterSet::Epoch MeterSet::take_epoch(const Group& group) {
   Epoch values;
-  for (const auto& entry : pooled_entries(group)) {
+  for (const auto& entry : reduced_entries(group)) {
     if (entry.epoch.empty()) {
       continue;
     }
@@ -184,7 +189,7 @@ void MeterSet::save(StateDict& state) const {
     names += name + '\n';
     put(style.on_step, style.on_epoch, style.reduce, style.is_builtin);
     for (const Meter& meter :
-         {step.settled(style.reduce), epoch.settled(style.reduce)}) {
+         {step.read_back(style.reduce), epoch.read_back(style.reduce)}) {
       put(meter.total, meter.weight, meter.count);
     }
   }
@@ -192,7 +197,14 @@ void MeterSet::save(StateDict& state) const {
   state.set("tallies", table);
 }
 
-void MeterSet::absorb(const StateDict& state) {
+void MeterSet::load(std::span<const StateDict> shares) {
+  *this = MeterSet(suffix_);
+  for (const StateDict& share : shares) {
+    merge(share);
+  }
+}
+
+void MeterSet::merge(const StateDict& state) {
   std::istringstream names(state.text("names"));
   const auto table = state.tensor("tallies").reshape({-1, kSavedColumns});
 

@@ -2,12 +2,14 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <levin/core/results.h>
 #include <levin/core/state_dict.h>
+#include <levin/plugin/term.h>
 #include <levin/train/log/meter.h>
 
 namespace levin::detail {
@@ -40,17 +42,20 @@ class MeterSet {
            std::optional<double> weight = std::nullopt);
   void commit(double weight);
 
+  /// Adds the values of the metric plugins that have "on_step".
+  void add_step_metrics(const Scalars& values, double weight);
+
   void begin_step();
 
-  /// The step's value under a plain name or one with _step: the pooled one if
-  /// there is one, else this rank's.
+  /// The step's value, under its plain name or the one that ends in _step. It
+  /// is this rank's own, unless reduce_step() has been called since it changed.
   std::optional<double> step_value(std::string_view name) const;
 
   /// The step's values over all ranks, which may have logged other names.
-  const Results& pool_step(const Group& group);
+  const Results& reduce_step(const Group& group);
 
   /// Moves the step's values into the epoch of `other`, with `prefix` before
-  /// their names, so that many steps can be pooled at once.
+  /// their names, so that many steps can be reduced at once.
   void defer_step(MeterSet& other, std::string_view prefix);
 
   /// The epoch's values over all ranks. Starts a new epoch.
@@ -60,8 +65,8 @@ class MeterSet {
 
   void save(StateDict& state) const;
 
-  /// Adds a saved logbook's tallies to these.
-  void absorb(const StateDict& state);
+  /// Replaces the meters by the sum of saved ones.
+  void load(std::span<const StateDict> shares);
 
  private:
   struct Entry {
@@ -71,16 +76,17 @@ class MeterSet {
     Meter epoch{};
   };
 
+  void merge(const StateDict& state);
   size_t find_or_add(std::string_view name, const LogStyle& style);
   void record(Entry& entry, const LoggedValue& logged, double weight);
   std::string step_name(const Entry& entry) const;
-  std::vector<Entry> pooled_entries(const Group& group) const;
+  std::vector<Entry> reduced_entries(const Group& group) const;
 
   std::string suffix_;
   std::vector<Entry> entries_;
   std::map<std::string, size_t, std::less<>> positions_;
   std::vector<std::pair<size_t, LoggedValue>> waiting_;
-  std::optional<Results> pooled_step_;
+  std::optional<Results> reduced_step_;
 };
 
 }  // namespace levin::detail

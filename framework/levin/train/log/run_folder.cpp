@@ -11,19 +11,47 @@ namespace levin::detail {
 RunFolder::RunFolder(fs::path root, std::optional<fs::path> earlier)
     : root_(std::move(root)), path_(std::move(earlier)) {}
 
+void RunFolder::continue_in(const fs::path& folder) {
+  path_ = folder;
+  continues_in_place_ = true;
+}
+
 void RunFolder::open(const Group& group) {
   if (std::exchange(is_open_, true)) {
     return;
   }
   std::string path;
   if (group.rank() == 0) {
+    is_new_ = !path_;
     path = path_ ? *path_ : make_next_version();
     lock(path);
   }
   path_ = group.all_gather(path).front();
 }
 
-void RunFolder::agree_on_path(const Group& group) {
+fs::path RunFolder::open_on_demand(const Group& group) {
+  // The other ranks were told the path at the start.
+  if (group.rank() == 0) {
+    open(Group());
+    is_new_ = false;  // the caller may count on the folder from now on
+  }
+  return path_.value_or("");
+}
+
+void RunFolder::remove_if_unused() {
+  if (!std::exchange(is_new_, false) || !path_) {
+    return;
+  }
+  // Only log_dir() leads to the folder, so all that it holds is the lock.
+  std::error_code ignored;
+  fs::remove(*path_ / ".lock", ignored);
+  if (fs::remove(*path_, ignored)) {
+    path_.reset();
+    is_open_ = false;
+  }
+}
+
+void RunFolder::share_path(const Group& group) {
   const fs::path own =
       path_.value_or(root_ / fmt::format("version_{}", next_version()));
   path_ = group.all_gather(own.string()).front();

@@ -12,19 +12,32 @@ namespace levin::detail {
 /// <root>/version_N, where a run writes. Rank 0 makes it and holds its lock.
 class RunFolder {
  public:
-  /// With `earlier`, the run goes on in that folder.
+  /// If `earlier` is set, the run writes to that folder and makes no new one.
   RunFolder(fs::path root, std::optional<fs::path> earlier);
+
+  /// Makes a resumed fit use the folder of its checkpoint. Call before open().
+  void continue_in(const fs::path& folder);
+  bool continues_in_place() const { return continues_in_place_; }
 
   /// Makes and locks the folder, and tells the other ranks where it is.
   void open(const Group& group);
 
-  /// Gives all ranks the path, but makes nothing, in case nobody writes there.
-  void agree_on_path(const Group& group);
+  /// For a run that may write nothing: it gives all ranks the path, but does
+  /// not make the folder.
+  void share_path(const Group& group);
+
+  /// The path, for a hook that wants to write there. On rank 0 this makes the
+  /// folder if need be.
+  fs::path open_on_demand(const Group& group);
+
+  /// Deletes a folder that open() made, if nothing has been written to it. So a
+  /// mistake that only shows once plugins are made leaves no empty run behind.
+  void remove_if_unused();
 
   /// Locks a further folder that the run writes to.
   void lock(const fs::path& folder);
 
-  /// Unset until it is opened, unless it is an earlier one.
+  /// A new folder has no path until it is opened or its path is shared.
   const std::optional<fs::path>& path() const { return path_; }
   bool is_open() const { return is_open_; }
 
@@ -35,6 +48,8 @@ class RunFolder {
   fs::path root_;
   std::optional<fs::path> path_;
   bool is_open_ = false;
+  bool is_new_ = false;
+  bool continues_in_place_ = false;
   std::list<File> locks_;
   std::vector<fs::path> locked_;
 };

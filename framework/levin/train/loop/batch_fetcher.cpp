@@ -1,8 +1,8 @@
 #include <ATen/ops/scalar_tensor.h>
 #include <fmt/format.h>
 
+#include <levin/core/error.h>
 #include <levin/core/tensors.h>
-#include <levin/plugin/context_data.h>
 #include <levin/train/loop/batch_fetcher.h>
 
 namespace levin::detail {
@@ -17,11 +17,11 @@ namespace {
 
 }  // namespace
 
-PassLength measure(const Loader& loader, const BatchCount& limit,
-                   const Group& group, std::string_view role) {
+PassLength measure_pass(const Loader& loader, const BatchCount& limit,
+                        const Group& group, std::string_view role) {
   std::optional<int64_t> size = loader.size();
   if (group.size() > 1) {
-    // Sizes that differ between the ranks are as good as unknown.
+    // If the ranks report different sizes, the size is treated as unknown.
     const auto own = static_cast<double>(size.value_or(-1));
     const auto extremes = tensor_of_numbers({own, -own});
     group.all_reduce(extremes, Reduction::kMax);
@@ -33,14 +33,15 @@ PassLength measure(const Loader& loader, const BatchCount& limit,
   return {.limit = limit.limit(size), .is_exact = size.has_value()};
 }
 
-BatchFetcher::BatchFetcher(const RunState& run, const Loader& loader,
-                           const PassLength& length, Pass pass,
+BatchFetcher::BatchFetcher(const Loader& loader, const PassLength& length,
+                           const FetchOptions& options, Pass pass,
                            std::string_view role)
-    : group_(run.group()),
+    : group_(options.group),
       length_(length),
       role_(role),
       position_(pass.first_batch) {
-  pass.seed = run.context.data().host->seed;
+  pass.seed = options.random.seed;
+  pass.allow_shuffle = pass.allow_shuffle && options.allows_shuffle;
   pass.rank = group_.rank();
   pass.world_size = group_.size();
   next_ = loader.open(pass);

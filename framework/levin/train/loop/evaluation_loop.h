@@ -1,59 +1,75 @@
 #pragma once
 
 #include <functional>
-#include <string>
 #include <vector>
 
+#include <levin/train/log/callback_metrics.h>
+#include <levin/train/log/run_log.h>
 #include <levin/train/loop/batch_fetcher.h>
-#include <levin/train/run_state.h>
+#include <levin/train/step/forward_pass.h>
 #include <levin/train/step/metric_set.h>
 
 namespace levin::detail {
 
 using LoaderList = std::vector<std::reference_wrapper<const Loader>>;
 
+/// What the validation, test and prediction loops use.
+struct EvaluationParts {
+  const ForwardPass& forward;
+  const HookCaller& hooks;
+  RunLog& log;
+  CallbackMetrics& metrics;
+  Cursor& cursor;
+  FetchOptions batches;
+
+  /// Gives all ranks the buffers of rank 0. Each rank's batch-norm statistics
+  /// come from its own slices, but all must evaluate the model that is saved.
+  void broadcast_buffers() const;
+};
+
 /// The names and hooks in which validation and testing differ.
 struct EvaluationKind;
 extern const EvaluationKind kValidation;
 extern const EvaluationKind kTesting;
 
-/// The validation or test loop over some loaders. A fit runs one many times.
-class Evaluation {
+/// The validation or test loop over some loaders. A fit runs it many times.
+class EvaluationLoop {
  public:
-  Evaluation(RunState& run, const EvaluationKind& kind,
-             const LoaderList& loaders, const BatchCount& limit);
+  EvaluationLoop(const EvaluationParts& parts, const EvaluationKind& kind,
+                 const LoaderList& loaders, const BatchCount& limit,
+                 const std::vector<MetricConfig>& metrics,
+                 const Context& context);
 
-  bool empty() const { return parts_.empty(); }
+  bool empty() const { return loaders_.empty(); }
 
-  /// Runs it, logs and publishes the values, and returns them.
+  /// Runs over all loaders. It logs, publishes and returns the values.
   Results run();
 
-  /// Runs a few batches, and leaves no trace.
+  /// Runs a few batches, or all for -1, without changing the results or the
+  /// random state.
   void check_sanity(int64_t batches);
 
   void save(StateDict& state) const;
   void load(const StateDict& state);
 
  private:
-  struct Part {
+  struct LoaderState {
     const Loader& loader;
     PassLength length;
-    MeterSet book;
+    MeterSet meters;
     MetricSet metrics;
     int64_t batches_logged = 0;  // the x axis of values logged with on_step
   };
 
   Results run_pass(int64_t most_batches);
-  void run_loader(Part& part, int64_t most_batches);
-  void run_batch(Part& part, const Batch& batch);
-  void write_step_rows(MeterSet& steps);
+  void run_loader(LoaderState& state, int64_t most_batches);
+  void run_batch(LoaderState& state, const Batch& batch) const;
+  void write_step_rows(MeterSet& steps) const;
 
-  RunState& run_;
+  EvaluationParts parts_;
+  const Group& group_;
   const EvaluationKind& kind_;
-  std::vector<Part> parts_;
+  std::vector<LoaderState> loaders_;
 };
-
-/// The predict loop. Gives every rank all real rows of Step::output, in order.
-at::Tensor predict(RunState& run, const Loader& loader);
 
 }  // namespace levin::detail

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include <levin/core/state_dict.h>
 
 namespace levin::detail {
 
-/// Where a fit is. Between two batches this says all that the loop needs to go
-/// on, which is why a checkpoint can be taken there.
+/// Where a fit is. Between two batches, this is all that the loop needs in
+/// order to continue, which is why a checkpoint can be taken there.
 struct Progress {
   int64_t epoch = 0;
   int64_t global_step = 0;
@@ -30,6 +31,14 @@ struct Progress {
 
   void save(StateDict& state) const;
   void load(const StateDict& state);
+};
+
+/// The position in the innermost loop that is running.
+struct Cursor {
+  int64_t batch_index = 0;
+  std::optional<int64_t> batch_count{};
+  int64_t dataloader_index = 0;
+  bool is_sanity_check = false;
 };
 
 }  // namespace levin::detail

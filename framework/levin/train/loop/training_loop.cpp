@@ -1,241 +1,156 @@
 #include <c10/core/GradMode.h>
 
-#include <levin/distributed/gradient_sync.h>
-#include <levin/distributed/state_transfer.h>
-#include <levin/objective/report_data.h>
-#include <levin/optim/optimizer_parts.h>
 #include <levin/train/loop/training_loop.h>
 
 namespace levin::detail {
 namespace {
 
-using Interval = Descent::Interval;
-using Kind = Descent::Kind;
-using Place = LogTarget::Place;
+using Event = LrSchedule::Event;
 
-constexpr LogStyle kBuiltIn{
-    .on_step = true, .on_epoch = true, .is_builtin = true};
+RunLog::Scope training_batch_scope(RunLog& log) {
+  return {log,
+          {.meters = &log.training_meters(),
+           .place = RunLog::Place::kTrainingBatch}};
+}
 
 }  // namespace
 
-Engine::Engine(RunState& run)
-    : objective(run.config(), run.context,
-                {.track_grad_norms = run.settings.tracks_grad_norms}),
-      metrics(run.config()["metrics"], run.context, "train"),
-      descent(run),
-      run_(run) {
-  if (descent.is_manual() && !objective.empty()) {
-    const bool has_losses = !run.config()["losses"].items().empty();
-    run.config()[has_losses ? "losses" : "regularizers"].fail(
-        "cannot be applied under manual optimization. Use a levin::Objective "
-        "in training_step");
-  }
-  objective.set_listener(this);
-  broadcast_all(run.group(), run.weights());
-}
-
-void Engine::open_epoch() {
-  run_.log_target = {.book = &run_.train_book};
-  if (!std::exchange(run_.progress.is_epoch_open, true)) {
-    run_.call(&Hooks::on_train_epoch_start);
+void TrainingLoop::open_epoch() {
+  parts_.log.open_training();
+  if (!std::exchange(progress_.is_epoch_open, true)) {
+    parts_.hooks.call(&Hooks::on_train_epoch_start);
   }
 }
 
-void Engine::train_batch(Batch batch, bool is_last) {
-  Progress& progress = run_.progress;
-  MeterSet& book = run_.train_book;
-  const c10::AutoGradMode with_gradients(true);
+void TrainingLoop::train_batch(Batch batch, bool is_last) {
+  open_epoch();
+  parts_.context.set_step(progress_.global_step, progress_.epoch);
+  parts_.cursor.batch_index = progress_.batches_in_epoch;
+  const WindowPosition position{
+      .is_first = progress_.batches_in_window == 0,
+      .is_last = is_last || progress_.batches_in_window + 1 >=
+                                parts_.config.accumulate_grad_batches};
 
-  run_.context.set_step(progress.global_step, progress.epoch);
-  run_.cursor.batch_index = progress.batches_in_epoch;
-  run_.log_target = {.book = &book, .place = Place::kTrainingBatch};
-  if (progress.batches_in_window == 0) {
-    book.begin_step();
-  }
+  {
+    const c10::AutoGradMode with_gradients(true);
+    const auto scope = training_batch_scope(parts_.log);
+    batch = parts_.step.place(std::move(batch));
 
-  batch = run_.environment.placement.place(std::move(batch));
-  run_.call(&Hooks::on_train_batch_start, batch);
-  descent.begin_batch(batch.size());
-  const Step step = forward(batch);
-  const double weight = weight_of(step);
-
-  // What a skipped batch logs still counts, by the batch's size.
-  const double log_weight = step.weight.value_or(0);
-  book.commit(log_weight);
-
-  const bool ends_window = is_last || progress.batches_in_window + 1 >=
-                                          run_.settings.accumulate_grad_batches;
-  run_.latest_report = compute_total(batch, step, weight);
-  log_report(run_.latest_report, weight);
-  metrics.update(batch, step, weight, book);
-
-  if (descent.is_manual()) {
-    descent.end_manual_batch();
-  } else {
-    descent.accumulate(run_.latest_report.total(), weight, ends_window);
-    if (ends_window) {
-      descent.step([&] {
-        const Step again = forward(batch);
-        return compute_total(batch, again, weight_of(again)).total();
-      });
-      descent.step_schedulers(Interval::kStep, Kind::kCurve);
+    parts_.reporter.before_batch(batch);
+    const Step step = parts_.step.run(batch, position);
+    if (position.is_last) {
+      parts_.schedule.on(Event::kWeightsUpdated);
     }
-  }
-  if (is_last) {
-    descent.step_schedulers(Interval::kEpoch, Kind::kCurve);
-    progress.is_data_done = true;
+    if (is_last) {
+      mark_data_done();
+    }
+    parts_.reporter.after_batch(step, batch);
   }
 
-  book.commit(log_weight);
-  run_.call(&Hooks::on_train_batch_end, step, batch);
-  book.commit(log_weight);
-
-  ++progress.batches_in_window;
-  ++progress.batches_in_epoch;
-  ++progress.batches_in_all;
-  run_.log_target.place = Place::kEpochHook;
-  if (ends_window) {
+  ++progress_.batches_in_window;
+  ++progress_.batches_in_epoch;
+  ++progress_.batches_in_all;
+  progress_.is_validation_due = parts_.plan.validates_after_batch(progress_);
+  if (position.is_last) {
+    count_window();
     finish_window();
   }
 }
 
-Step Engine::forward(Batch& batch) {
-  if (batch.size() == 0) {
-    return {};  // this rank's slice is empty
+void TrainingLoop::end_data() {
+  open_epoch();
+  if (progress_.is_data_done) {
+    return;
   }
-  objective.prepare(batch);
-  return run_.forward(&Trainable::training_step, "training_step", batch);
-}
 
-double Engine::weight_of(const Step& step) const {
-  const bool is_skipped = !step.loss.defined() && !step.output.defined();
-  if (!is_skipped && !step.loss.defined() && objective.empty() &&
-      !descent.is_manual()) {
-    throw Error(
-        "training_step returned an output but no loss, and the config lists no "
-        "\"losses\". To skip a batch, return an empty Step");
-  }
-  return is_skipped ? 0 : step.weight.value_or(0);
-}
-
-Report Engine::compute_total(const Batch& batch, const Step& step,
-                             double weight) {
-  const PrecisionGuard precision(run_.environment.placement);
-  if (weight == 0) {
-    objective.sit_out();
-    return {};
-  }
-  return objective.compute(batch, step);
-}
-
-void Engine::log_report(const Report& report, double weight) {
-  const auto log = [&](std::string_view label, std::string_view part,
-                       const LoggedValue& reading) {
-    name_.assign("train_")
-        .append(label)
-        .append(part.empty() ? "" : "/")
-        .append(part);
-    run_.train_book.add(name_, reading, kBuiltIn, weight);
-  };
-  const auto log_tensor = [&](std::string_view label, std::string_view part,
-                              const at::Tensor& value, double factor = 1) {
-    if (value.defined()) {
-      log(label, part, LoggedValue::of(value, factor));
+  const bool is_window_open = progress_.batches_in_window > 0;
+  if (is_window_open) {
+    {
+      const auto scope = training_batch_scope(parts_.log);
+      parts_.step.flush_window();
+      parts_.schedule.on(Event::kWeightsUpdated);
+      parts_.log.training_meters().commit(1);
     }
-  };
-
-  const ReportData& data = report.data();
-  log_tensor("loss", "", data.base_loss);
-  log_tensor("loss", "grad_norm", data.base_grad_norm);
-  if (!objective.empty()) {
-    log_tensor("total_loss", "", data.total);
-    log_tensor("total_loss", "grad_norm", data.total_grad_norm);
+    count_window();
   }
 
-  for (const TermReport& term : data.terms) {
-    const TermData& own = term.data();
-    log_tensor(own.label, "", own.term.value);
-    log(own.label, "weight", {.number = own.weight});
-    log_tensor(own.label, "contribution", own.term.value, own.weight);
-    log_tensor(own.label, "grad_norm", own.grad_norm);
-    log_tensor(own.label, "grad_norm_weighted", own.grad_norm, own.weight);
-    for (const auto& metric : own.term.metrics) {
-      log_tensor(own.label, metric.name, metric.value);
-    }
-  }
-}
-
-void Engine::finish_window() {
-  Progress& progress = run_.progress;
-  const int64_t period = run_.settings.log_every_n_steps;
-  if (period > 0 && (progress.windows + 1) % period == 0) {
-    run_.write_row(run_.train_book.pool_step(run_.group()), progress.windows);
-  }
-  ++progress.windows;
-  progress.batches_in_window = 0;
-}
-
-void Engine::end_data() {
-  if (run_.progress.batches_in_window > 0) {
-    run_.log_target.place = Place::kTrainingBatch;
-    descent.step({});
-    descent.step_schedulers(Interval::kStep, Kind::kCurve);
-    run_.train_book.commit(1);
-    run_.log_target.place = Place::kEpochHook;
+  mark_data_done();
+  progress_.is_validation_due = parts_.plan.validates_after_stream(progress_);
+  if (is_window_open) {
     finish_window();
   }
-  descent.step_schedulers(Interval::kEpoch, Kind::kCurve);
-  run_.progress.is_data_done = true;
 }
 
-void Engine::close_epoch() {
-  Progress& progress = run_.progress;
-  auto values = run_.train_book.take_epoch(run_.group());
-  const Results measured = metrics.take_epoch();
+void TrainingLoop::mark_data_done() {
+  parts_.schedule.on(Event::kDataEnded);
+  progress_.is_data_done = true;
+}
+
+void TrainingLoop::count_window() {
+  const int64_t period = parts_.config.log_every_n_steps;
+  if (period > 0 && (progress_.windows + 1) % period == 0) {
+    parts_.log.write_row(
+        parts_.log.training_meters().reduce_step(parts_.context.group()),
+        progress_.windows);
+  }
+  ++progress_.windows;
+  progress_.batches_in_window = 0;
+}
+
+// If a validation is due, the step's values are only complete after it.
+void TrainingLoop::finish_window() {
+  if (!progress_.is_validation_due) {
+    parts_.schedule.on(Event::kStepValuesLogged);
+  }
+  parts_.checkpoints.at(Boundary::kStepEnd);
+}
+
+void TrainingLoop::validate() {
+  parts_.validation.run();
+  ++progress_.validations;
+  const bool was_due = std::exchange(progress_.is_validation_due, false);
+  if (was_due && progress_.batches_in_window == 0) {
+    parts_.schedule.on(Event::kStepValuesLogged);
+  }
+  parts_.checkpoints.at(Boundary::kValidationEnd);
+}
+
+void TrainingLoop::interrupt() {
+  parts_.checkpoints.at(Boundary::kInterruption);
+}
+
+void TrainingLoop::close_epoch() {
+  const Results row = take_epoch_row();
+  if (progress_.is_data_done) {
+    parts_.schedule.on(Event::kEpochValuesLogged);
+  }
+  parts_.log.write_row(row);
+  parts_.log.close_training();
+
+  ++progress_.epoch;
+  progress_.batches_in_epoch = 0;
+  progress_.is_epoch_open = progress_.is_data_done = false;
+
+  parts_.schedule.check_monitor();
+  parts_.checkpoints.at(Boundary::kEpochEnd);
+}
+
+Results TrainingLoop::take_epoch_row() {
+  const Group& group = parts_.context.group();
+  MeterSet& meters = parts_.log.training_meters();
+
+  auto values = meters.take_epoch(group);
+  const Results measured = parts_.train_metrics.take_epoch();
   values.row.update(measured);
-  run_.publish(values.all);
-  run_.publish(measured);
+  parts_.metrics.publish(values.all);
+  parts_.metrics.publish(measured);
 
   // The hooks can read the epoch's values, and can log more.
-  run_.call(&Hooks::on_train_epoch_end);
-  const auto late = run_.train_book.take_epoch(run_.group());
+  parts_.hooks.call(&Hooks::on_train_epoch_end);
+  const auto late = meters.take_epoch(group);
   values.row.update(late.row);
-  run_.publish(late.all);
-
-  if (progress.is_data_done) {
-    descent.step_schedulers(Interval::kEpoch, Kind::kPlateau);
-  }
-  run_.write_row(values.row, run_.log_step());
-  run_.log_target = {};
-
-  ++progress.epoch;
-  progress.batches_in_epoch = 0;
-  progress.is_epoch_open = progress.is_data_done = false;
-
-  for (const auto& optimizer : run_.optimizer_list) {
-    const auto& scheduler = optimizer.parts().scheduler;
-    if (scheduler && !scheduler->monitor().empty() && !descent.is_manual()) {
-      run_.require_metric(scheduler->monitor(), scheduler->spec()["monitor"]);
-    }
-  }
-}
-
-StateDict Engine::own_term_state() const {
-  StateDict state;
-  objective.save_regularizers(state);
-  return state;
-}
-
-void Engine::term_started(std::string_view label, double weight) {
-  run_.call(&Hooks::on_term_start, label, weight);
-}
-
-void Engine::term_ended(const TermReport& report) {
-  run_.call(&Hooks::on_term_end, report);
-}
-
-void Engine::term_failed(std::string_view label, const std::exception& error) {
-  run_.call(&Hooks::on_term_exception, label, error);
+  parts_.metrics.publish(late.all);
+  return values.row;
 }
 
 }  // namespace levin::detail

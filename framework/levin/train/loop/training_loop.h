@@ -1,54 +1,71 @@
 #pragma once
 
-#include <string>
-
-#include <levin/objective/term_listener.h>
-#include <levin/plugin/objective.h>
-#include <levin/train/descent.h>
-#include <levin/train/run_state.h>
-#include <levin/train/step/metric_set.h>
+#include <levin/train/checkpoint/checkpoint_trigger.h>
+#include <levin/train/log/step_reporter.h>
+#include <levin/train/loop/evaluation_loop.h>
+#include <levin/train/loop/lr_schedule.h>
+#include <levin/train/step/training_step.h>
 
 namespace levin::detail {
 
-/// Trains on one batch at a time. The fit loop and the Stepper both drive it.
-class Engine final : private TermListener {
+/// Moves a fit forward, one batch at a time: through accumulation windows,
+/// validations and epochs. It does not know where the batches come from. The
+/// fit loop takes them from a loader, and a Stepper from its program.
+class TrainingLoop {
  public:
-  explicit Engine(RunState& run);
+  struct Parts {
+    const TrainerConfig& config;
+    const FitPlan& plan;
+    Progress& progress;
+    Cursor& cursor;
+    Context& context;
+
+    const TrainingStep& step;
+    LrSchedule schedule;
+    EvaluationLoop& validation;
+
+    const HookCaller& hooks;
+    StepReporter& reporter;
+    RunLog& log;
+    CallbackMetrics& metrics;
+    MetricSet& train_metrics;
+    CheckpointTrigger& checkpoints;
+  };
+
+  explicit TrainingLoop(const Parts& parts)
+      : parts_(parts), progress_(parts.progress) {}
 
   /// Calls on_train_epoch_start, unless the epoch is open already.
   void open_epoch();
 
-  /// `is_last` ends the window and the epoch's data with this batch.
+  /// Opens the epoch if need be. `is_last` says that the epoch has no more
+  /// data, so that the batch also ends its window.
   void train_batch(Batch batch, bool is_last);
 
-  /// Ends a stream's data: what is_last would have done, had it been known.
+  /// Ends the epoch's data, where no batch was known to be the last. It steps
+  /// on what is left of the window.
   void end_data();
+
+  void validate();
+
+  /// Saves the state to resume from, when the fit stops in mid-epoch.
+  void interrupt();
 
   /// Reduces and logs the epoch's values, and calls on_train_epoch_end.
   void close_epoch();
 
-  /// The terms' state that may differ between ranks. What a loss trains is the
-  /// same on all, but a regularizer may remember its own rank's batches.
-  StateDict own_term_state() const;
-
-  Objective objective;
-  MetricSet metrics;
-  Descent descent;
-
  private:
-  Step forward(Batch& batch);
-  double weight_of(const Step& step) const;
-  Report compute_total(const Batch& batch, const Step& step, double weight);
-  void log_report(const Report& report, double weight);
+  /// Writes the row of a window that has ended, if one is due, and counts it.
+  void count_window();
+
+  /// What follows a window once it is known whether a validation is due.
   void finish_window();
 
-  void term_started(std::string_view label, double weight) override;
-  void term_ended(const TermReport& report) override;
-  void term_failed(std::string_view label,
-                   const std::exception& error) override;
+  void mark_data_done();
+  Results take_epoch_row();
 
-  RunState& run_;
-  std::string name_;  // reused, so that logging a term allocates nothing
+  Parts parts_;
+  Progress& progress_;
 };
 
 }  // namespace levin::detail

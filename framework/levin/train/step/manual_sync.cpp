@@ -12,7 +12,7 @@
 namespace levin::detail {
 namespace {
 
-NamedTensors parameters_of_all(const std::vector<Optimizer>& optimizers) {
+NamedTensors parameters_of_all(std::span<const Optimizer> optimizers) {
   NamedTensors all;
   for (const auto& optimizer : optimizers) {
     for (const auto& parameter : optimizer.parameters()) {
@@ -24,7 +24,7 @@ NamedTensors parameters_of_all(const std::vector<Optimizer>& optimizers) {
 
 }  // namespace
 
-ManualSync::ManualSync(Group group, std::vector<Optimizer>& optimizers,
+ManualSync::ManualSync(Group group, std::span<Optimizer> optimizers,
                        int64_t bucket_bytes)
     : group_(std::move(group)),
       optimizers_(optimizers),
@@ -44,49 +44,53 @@ void ManualSync::after_backward() {
   is_averaged_ = true;
 }
 
-void ManualSync::before_step(const Step& step) {
+void ManualSync::before_step(const OptimizerStep& step) {
   announce(kFirstStep + (2 * static_cast<int64_t>(step.optimizer)) +
            (step.has_closure ? 1 : 0));
 }
 
-void ManualSync::settle_gradients() {
+void ManualSync::finish(const GradientShare& /*share*/) {
   if (!std::exchange(is_averaged_, false)) {
     sync_.finish({.factor = weight_, .weight = weight_});
   }
 }
 
-std::optional<ManualSync::Step> ManualSync::follow() {
-  int64_t move = announce(kDone);
-  for (; move == kBackward; move = announce(kDone)) {
+std::optional<ManualSync::OptimizerStep> ManualSync::join() {
+  int64_t action = announce(kDone);
+  for (; action == kBackward; action = announce(kDone)) {
     sync_.finish({.factor = 0, .weight = 0});
     is_averaged_ = true;
   }
-  if (move == kDone) {
+  if (action == kDone) {
     return std::nullopt;
   }
-  return Step{.optimizer = static_cast<size_t>((move - kFirstStep) / 2),
-              .has_closure = (move - kFirstStep) % 2 == 1};
+  return OptimizerStep{
+      .optimizer = static_cast<size_t>((action - kFirstStep) / 2),
+      .has_closure = (action - kFirstStep) % 2 == 1};
 }
 
-Closure ManualSync::followed(const Closure& closure) {
+Closure ManualSync::with_join(const Closure& closure) {
   if (!closure) {
     return nullptr;
   }
   return [this, closure] {
     at::Tensor loss = closure();
-    if (follow()) {
+    if (join()) {
       throw Error("another rank steps an optimizer inside a closure");
     }
     return loss;
   };
 }
 
-int64_t ManualSync::announce(int64_t move) {
+int64_t ManualSync::announce(int64_t action) {
+  if (group_.size() == 1) {
+    return action;
+  }
   const auto all = group_.collectives()->all_gather(
-      tensor_of_numbers({static_cast<double>(move), weight_}));
+      tensor_of_numbers({static_cast<double>(action), weight_}));
   const auto table = all.accessor<double, 2>();
-  const auto agreed = all.select(1, 0).max().item<int64_t>();
-  if (move != kDone && move != agreed) {
+  const auto current = all.select(1, 0).max().item<int64_t>();
+  if (action != kDone && action != current) {
     throw Error(
         "the ranks call manual_backward and their optimizers in different "
         "orders. A rank may only leave out the rest of its training_step");
@@ -94,20 +98,20 @@ int64_t ManualSync::announce(int64_t move) {
 
   std::vector<int> leaders;
   for (int rank = 0; rank < group_.size(); ++rank) {
-    if (table[rank][0] == static_cast<double>(agreed) && table[rank][1] > 0) {
+    if (table[rank][0] == static_cast<double>(current) && table[rank][1] > 0) {
       leaders.push_back(rank);
     }
   }
-  weight_ = move == agreed ? weight_ : 0;
-  if (agreed != kBackward && !leaders.empty() &&
+  weight_ = action == current ? weight_ : 0;
+  if (current != kBackward && !leaders.empty() &&
       std::ssize(leaders) < group_.size()) {
     copy_state_from(leaders.front());
   }
-  return agreed;
+  return current;
 }
 
 /// training_step may have clipped or cleared gradients, and changed learning
-/// rates. The ranks that follow cannot see that, so they get the results.
+/// rates. The ranks that have joined cannot see that, so they get the results.
 void ManualSync::copy_state_from(int leader) {
   StateDict own;
   for (size_t i = 0; i < optimizers_.size() && group_.rank() == leader; ++i) {

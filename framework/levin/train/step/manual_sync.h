@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
+#include <span>
 
 #include <levin/distributed/gradient_sync.h>
 #include <levin/optim/algorithm.h>
@@ -10,50 +10,55 @@
 
 namespace levin::detail {
 
-/// Manual optimization on several ranks.
+/// The gradient reducer of manual optimization.
 ///
-/// Each manual_backward averages the gradients, so that what training_step does
-/// with them next is the same on all ranks. A rank without data never runs
-/// training_step, so the others announce their moves and it follows.
-class ManualSync {
+/// Each manual_backward averages the gradients, so that whatever training_step
+/// does with them next is the same on all ranks. A rank without data never runs
+/// training_step. So the ranks announce each backward pass and each step, and
+/// such a rank takes part in them from join(), much as with PyTorch's Join.
+/// In a group of one, all of this does nothing.
+class ManualSync final : public GradientReducer {
  public:
-  struct Step {
+  struct OptimizerStep {
     size_t optimizer;
     bool has_closure;
   };
 
-  ManualSync(Group group, std::vector<Optimizer>& optimizers,
+  ManualSync(Group group, std::span<Optimizer> optimizers,
              int64_t bucket_bytes);
 
   void begin_batch(double samples);
-  void after_backward();
-  void before_step(const Step& step);
+  void after_backward() override;
+  void before_step(const OptimizerStep& step);
 
   /// Averages the gradients, unless manual_backward has just done so.
-  void settle_gradients();
+  void finish(const GradientShare& share) override;
 
-  /// Call at the end of training_step or of a closure. It joins the other
-  /// ranks' moves until they are there too, or take a step, which it returns.
-  std::optional<Step> follow();
+  /// Call at the end of training_step or of a closure. It takes part in the
+  /// other ranks' backward passes until they reach that end too. If they step
+  /// an optimizer first, it returns that step, and the caller must take it.
+  std::optional<OptimizerStep> join();
 
-  /// The closure, with follow() after each call. Null stays null.
-  Closure followed(const Closure& closure);
+  /// The closure, followed by join(). An empty closure stays empty.
+  Closure with_join(const Closure& closure);
 
  private:
-  // A step's number is kFirstStep + 2 * optimizer + has_closure.
+  // A step's action is kFirstStep + 2 * optimizer + has_closure.
   static constexpr int64_t kDone = 0;
   static constexpr int64_t kBackward = 1;
   static constexpr int64_t kFirstStep = 2;
 
-  int64_t announce(int64_t move);
+  /// Tells the other ranks this rank's next action. Returns that of the ranks
+  /// that are still in training_step, or kDone if there are none.
+  int64_t announce(int64_t action);
   void copy_state_from(int leader);
 
   Group group_;
-  std::vector<Optimizer>& optimizers_;
+  std::span<Optimizer> optimizers_;
   NamedTensors parameters_;
   GradientSync sync_;
 
-  double weight_ = 0;  // 0 on a rank that follows
+  double weight_ = 0;  // it is 0 on a rank that has joined
   bool is_averaged_ = false;
 };
 

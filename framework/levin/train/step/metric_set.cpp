@@ -5,22 +5,10 @@
 
 #include <levin/core/tensors.h>
 #include <levin/objective/real_rows.h>
-#include <levin/support/text.h>
 #include <levin/train/step/metric_set.h>
 
 namespace levin::detail {
 namespace {
-
-bool runs_in(const Options& spec, const std::string& stage) {
-  const Names all = {"train", "val", "test"};
-  const auto stages = spec.get("stages", all);
-  for (const auto& name : stages) {
-    if (std::ranges::count(all, name) == 0) {
-      spec["stages"].fail(no_such("stage", name, all));
-    }
-  }
-  return std::ranges::count(stages, stage) > 0;
-}
 
 /// A matrix is logged cell by cell, as name/row/column.
 void add_cells(const std::string& name, const at::Tensor& value,
@@ -36,26 +24,25 @@ void add_cells(const std::string& name, const at::Tensor& value,
 
 }  // namespace
 
-MetricSet::MetricSet(const Options& specs, const Context& context,
-                     std::string stage, std::string suffix)
+MetricSet::MetricSet(const std::vector<MetricConfig>& metrics,
+                     const Context& context, std::string stage,
+                     std::string suffix)
     : group_(context.group()), suffix_(std::move(suffix)) {
-  for (const auto& spec : specs.items()) {
+  for (const MetricConfig& metric : metrics) {
     // It is made even for a stage it skips, so that mistakes show at the start.
-    Member member{
-        .instance = PluginInstance(PluginKind::kMetric, spec, context),
-        .name = fmt::format("{}_{}", stage, label_of(spec)),
-        .on_step = spec.get("on_step", false)};
-    if (runs_in(spec, stage)) {
+    Member member{.instance = PluginInstance(metric.plugin, context),
+                  .name = fmt::format("{}_{}", stage, metric.plugin.label),
+                  .on_step = metric.on_step};
+    if (std::ranges::count(metric.stages, stage) > 0) {
       members_.push_back(std::move(member));
     }
-    spec.reject_unknown_keys();
   }
 }
 
-void MetricSet::update(const Batch& batch, const Step& step, double weight,
-                       MeterSet& book) {
+Scalars MetricSet::update(const Batch& batch, const Step& step, double weight) {
+  Scalars values;
   if (members_.empty()) {
-    return;
+    return values;
   }
 
   const c10::NoGradGuard no_grad;
@@ -81,12 +68,11 @@ void MetricSet::update(const Batch& batch, const Step& step, double weight,
             describe(value)));
       }
       if (weight > 0) {
-        book.add(member.name, LoggedValue::of(value),
-                 {.on_step = true, .on_epoch = false, .is_builtin = true},
-                 weight);
+        values.emplace_back(member.name, value);
       }
     });
   }
+  return values;
 }
 
 Results MetricSet::take_epoch() {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <levin/config/run_config.h>
 #include <levin/loader/plugin_instance.h>
-#include <levin/train/log/meter_set.h>
 
 namespace levin::detail {
 
@@ -12,14 +12,14 @@ namespace levin::detail {
 class MetricSet {
  public:
   /// `stage` is "train", "val" or "test", and `suffix` goes after each name.
-  MetricSet(const Options& specs, const Context& context, std::string stage,
-            std::string suffix = "");
+  MetricSet(const std::vector<MetricConfig>& metrics, const Context& context,
+            std::string stage, std::string suffix = "");
 
-  /// A `weight` of 0 means that this rank has nothing for this batch.
-  void update(const Batch& batch, const Step& step, double weight,
-              MeterSet& book);
+  /// Returns the batch's values of the metrics that have "on_step". A `weight`
+  /// of 0 means that this rank has no data for the batch.
+  Scalars update(const Batch& batch, const Step& step, double weight);
 
-  /// The values over all ranks, as <stage>_<label>. Resets the metrics.
+  /// Returns the values over all ranks as <stage>_<label>, and resets them.
   Results take_epoch();
 
   void save(StateDict& state) const;

@@ -1,0 +1,91 @@
+#include <algorithm>
+
+#include <levin/config/run_config.h>
+#include <levin/support/text.h>
+
+namespace levin::detail {
+namespace {
+
+Names read_stages(const Options& entry) {
+  const Names all = {"train", "val", "test"};
+  Names stages = entry.get("stages", all);
+  for (const auto& stage : stages) {
+    if (std::ranges::count(all, stage) == 0) {
+      entry["stages"].fail(no_such("stage", stage, all));
+    }
+  }
+  return stages;
+}
+
+}  // namespace
+
+MetricConfig::MetricConfig(const Options& entry)
+    : plugin(PluginKind::kMetric, entry),
+      on_step(entry.get("on_step", false)),
+      stages(read_stages(entry)) {
+  entry.reject_unknown_keys();
+}
+
+RunConfig::RunConfig(const Options& config, Driver driver)
+    : json(config.merged({})),
+      seed(json.find<int64_t>("seed", Range::at_least(0))),
+      trainer(json["trainer"], driver) {
+  if (json.contains("optimizer")) {
+    optimizer.emplace(json["optimizer"]);
+  }
+  if (json.contains("lr_scheduler")) {
+    lr_scheduler.emplace(json["lr_scheduler"]);
+  }
+  read_plugins();
+
+  // These are the program's and the editor's.
+  for (const char* key : {"model", "data", "$schema"}) {
+    json.contains(key);
+  }
+  json.reject_unknown_keys();
+
+  if (trainer.keys.find<bool>("enable_checkpointing") == false &&
+      lists_callback("model_checkpoint")) {
+    trainer.keys["enable_checkpointing"].fail(
+        "is false, but \"callbacks\" lists model_checkpoint");
+  }
+}
+
+void RunConfig::read_plugins() {
+  for (const auto& entry : json["plugin_paths"].items()) {
+    plugin_paths.push_back(
+        {.path = entry.as<std::filesystem::path>(), .place = entry});
+  }
+
+  terms = read_terms(json);
+  for (const TermConfig& term : terms) {
+    plugins.push_back(term.plugin);
+  }
+  for (const auto& entry : json["metrics"].items()) {
+    plugins.push_back(metrics.emplace_back(entry).plugin);
+  }
+  check_labels(plugins);
+
+  for (const auto& entry : json["callbacks"].items()) {
+    plugins.push_back(callbacks.emplace_back(PluginKind::kCallback, entry));
+    entry.reject_unknown_keys();
+  }
+  check_labels(callbacks);
+
+  // A resume looks there before any callback exists. This reads a copy, so
+  // that the callback's other options do not count as unknown.
+  for (const PluginSpec& callback : callbacks) {
+    if (callback.name == "model_checkpoint") {
+      const Options options = callback.options.merged({});
+      if (const auto folder = options.find<std::filesystem::path>("dirpath")) {
+        checkpoint_folders.push_back(*folder);
+      }
+    }
+  }
+}
+
+bool RunConfig::lists_callback(std::string_view name) const {
+  return std::ranges::count(callbacks, name, &PluginSpec::name) > 0;
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <levin/loader/plugin_instance.h>
+#include <levin/objective/real_rows.h>
+#include <levin/objective/report_data.h>
+#include <levin/objective/term_config.h>
+#include <levin/objective/term_listener.h>
+#include <levin/plugin/objective.h>
+
+namespace levin::detail {
+
+/// Computes total = Step::loss + sum of weight * term. Its methods are those of
+/// levin::Objective, which wraps it.
+class TermPipeline {
+ public:
+  /// The listener may be null.
+  TermPipeline(const std::vector<TermConfig>& terms, const Context& context,
+               const ObjectiveOptions& options, TermListener* listener);
+
+  bool empty() const { return terms_.empty(); }
+
+  void prepare(Batch& batch) const;
+  Report compute(const Batch& batch, const Step& step) const;
+  void sit_out() const;
+
+  void save(StateDict& state) const;
+  void load(const StateDict& state) const;
+
+  /// Saves the state that may differ between ranks. What a loss trains is the
+  /// same on all of them, but a regularizer may remember its rank's batches.
+  void save_regularizers(StateDict& state) const;
+
+ private:
+  struct WeightedTerm {
+    bool is_loss;
+    WeightSchedule weight;
+    int64_t every_n_steps;
+    PluginInstance instance;
+
+    bool is_due() const {
+      return instance.context().global_step() % every_n_steps == 0;
+    }
+  };
+
+  void add_terms(const RealRows& real, const Batch& extras,
+                 ReportData& report) const;
+  std::shared_ptr<TermData> start(const WeightedTerm& term) const;
+  void update(const WeightedTerm& term, const RealRows& real,
+              const Batch& extras, TermData& record) const;
+  void evaluate(const WeightedTerm& term, const RealRows& real,
+                TermData& record) const;
+  at::Tensor grad_norm(const at::Tensor& value, const RealRows& real) const;
+  bool checks_finite() const;
+
+  /// Runs some of a term's code, times it, and reports what it throws.
+  void run_timed(const WeightedTerm& term, TermData& record,
+                 c10::function_ref<void()> action) const;
+
+  Context context_;
+  ObjectiveOptions options_;
+  TermListener* listener_;
+  std::vector<WeightedTerm> terms_;  // the losses come first
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include <levin/core/tensor.h>
+
+namespace levin::detail {
+
+/// The tensor lists for one call of a fused optimizer kernel of LibTorch's.
+/// These kernels walk raw memory, so a parameter, its gradient and its state
+/// must be dense and have the same strides.
+class FusedArguments {
+ public:
+  /// Adds a parameter and its gradient to the lists.
+  void add(const at::Tensor& parameter);
+
+  /// Lays `tensor` out like the parameter that was added last, and returns it
+  /// as the kernel takes it. An undefined tensor becomes zeros.
+  at::Tensor matching(at::Tensor& tensor) const;
+
+  /// Call after the kernel. It updates the parameters that had to be copied.
+  void write_back() const;
+
+  std::vector<at::Tensor> parameters;
+  std::vector<at::Tensor> gradients;
+
+ private:
+  at::Tensor current_;
+  std::vector<std::pair<at::Tensor, at::Tensor>> copies_;
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,165 @@
+// The optimizers that a config can name, with PyTorch's options and defaults.
+// To add one, write its class and give it a row in the table at the end.
+#include <array>
+
+#include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_fused_adam.h>
+#include <ATen/ops/_fused_adamw.h>
+#include <ATen/ops/_fused_sgd.h>
+#include <ATen/ops/zeros.h>
+#include <fmt/format.h>
+
+#include <levin/optim/fused_arguments.h>
+#include <levin/optim/update_rule.h>
+
+namespace levin::detail {
+namespace {
+
+constexpr auto kNotNegative = Range::at_least(0);
+
+class Sgd final : public UpdateRule {
+ public:
+  void read(const Options& options) override {
+    lr = options.get("lr", lr, kNotNegative);
+    weight_decay_ = options.get("weight_decay", weight_decay_, kNotNegative);
+    maximize_ = options.get("maximize", maximize_);
+    momentum_ = options.get("momentum", momentum_, kNotNegative);
+    dampening_ = options.get("dampening", dampening_);
+    nesterov_ = options.get("nesterov", nesterov_);
+    if (nesterov_ && (momentum_ == 0 || dampening_ != 0)) {
+      options["nesterov"].fail("needs a momentum above 0 and no dampening");
+    }
+  }
+
+  std::vector<std::string> state_names() const override {
+    return {"momentum_buffer"};
+  }
+
+  void update(std::span<TrainedParameter* const> parameters) const override {
+    const bool is_first_step =
+        momentum_ != 0 && !parameters.front()->state[0].defined();
+
+    FusedArguments arguments;
+    std::vector<at::Tensor> momentum_buffers;
+    for (TrainedParameter* parameter : parameters) {
+      arguments.add(parameter->value);
+      if (momentum_ != 0) {
+        momentum_buffers.push_back(arguments.matching(parameter->state[0]));
+      }
+    }
+
+    at::_fused_sgd_(arguments.parameters, arguments.gradients, momentum_buffers,
+                    weight_decay_, momentum_, lr, dampening_, nesterov_,
+                    maximize_, is_first_step);
+    arguments.write_back();
+  }
+
+  bool set_momentum(double momentum) override {
+    momentum_ = momentum;
+    return true;
+  }
+
+ private:
+  double weight_decay_ = 0;
+  bool maximize_ = false;
+  double momentum_ = 0;
+  double dampening_ = 0;
+  bool nesterov_ = false;
+};
+
+/// With decoupled weight decay, it is AdamW.
+template <bool kDecouplesDecay>
+class Adam final : public UpdateRule {
+ public:
+  void read(const Options& options) override {
+    lr = options.get("lr", lr, kNotNegative);
+    weight_decay_ = options.get("weight_decay", weight_decay_, kNotNegative);
+    maximize_ = options.get("maximize", maximize_);
+    betas_ = options.get("betas", betas_,
+                         {.low = 0, .high = 1, .excludes_high = true});
+    if (betas_.size() != 2) {
+      options["betas"].fail(
+          fmt::format("expected two numbers, found {}", betas_.size()));
+    }
+    eps_ = options.get("eps", eps_, kNotNegative);
+    amsgrad_ = options.get("amsgrad", amsgrad_);
+  }
+
+  std::vector<std::string> state_names() const override {
+    return {"step", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+  }
+
+  void update(std::span<TrainedParameter* const> parameters) const override {
+    FusedArguments arguments;
+    std::vector<at::Tensor> steps, averages, squares, largest_squares;
+    for (TrainedParameter* parameter : parameters) {
+      auto& state = parameter->state;
+      if (!state[kStep].defined()) {
+        state[kStep] =
+            at::zeros({}, parameter->value.options().dtype(at::kFloat));
+      }
+      steps.push_back(state[kStep]);
+
+      arguments.add(parameter->value);
+      averages.push_back(arguments.matching(state[kAverage]));
+      squares.push_back(arguments.matching(state[kSquare]));
+      if (amsgrad_) {
+        largest_squares.push_back(arguments.matching(state[kLargestSquare]));
+      }
+    }
+    count_step(steps);
+
+    const auto kernel = kDecouplesDecay ? at::_ops::_fused_adamw_::call
+                                        : at::_ops::_fused_adam_::call;
+    kernel(arguments.parameters, arguments.gradients, averages, squares,
+           largest_squares, steps, lr, betas_[0], betas_[1], weight_decay_,
+           eps_, amsgrad_, maximize_, std::nullopt, std::nullopt);
+    arguments.write_back();
+  }
+
+  bool set_momentum(double momentum) override {
+    betas_[0] = momentum;
+    return true;
+  }
+
+ private:
+  /// The positions in state_names().
+  enum : uint8_t { kStep, kAverage, kSquare, kLargestSquare };
+
+  static void count_step(const std::vector<at::Tensor>& steps) {
+    if (!steps.front().is_cpu()) {
+      at::_foreach_add_(steps, 1);
+      return;
+    }
+    for (const auto& step : steps) {
+      *step.data_ptr<float>() += 1;  // add_ would cost microseconds each
+    }
+  }
+
+  double weight_decay_ = kDecouplesDecay ? 1e-2 : 0;
+  bool maximize_ = false;
+  std::vector<double> betas_ = {0.9, 0.999};
+  double eps_ = 1e-8;
+  bool amsgrad_ = false;
+};
+
+template <typename Rule>
+std::unique_ptr<UpdateRule> make_rule(const UpdateRule* like) {
+  return like == nullptr
+             ? std::make_unique<Rule>()
+             : std::make_unique<Rule>(static_cast<const Rule&>(*like));
+}
+
+constexpr auto kUpdateRules = std::to_array<UpdateRuleKind>({
+    {"adam", "Adam", make_rule<Adam<false>>},
+    {"adamw", "AdamW", make_rule<Adam<true>>},
+    {"sgd", "SGD", make_rule<Sgd>},
+});
+
+}  // namespace
+
+std::span<const UpdateRuleKind> update_rule_kinds() {
+  return kUpdateRules;
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include <levin/distributed/gradient_sync.h>
+#include <levin/optim/algorithm.h>
+#include <levin/optim/loss_scaler.h>
+#include <levin/optim/optimizer.h>
+
+namespace levin::detail {
+
+/// Is told of the points between an Updater's phases, where hooks run.
+class UpdateListener {
+ public:
+  virtual ~UpdateListener() = default;
+
+  virtual void before_zero_grad(Optimizer& optimizer) = 0;
+  virtual void before_backward(const at::Tensor& loss) = 0;
+  virtual void after_backward() = 0;
+
+  /// The gradients are averaged and unscaled, but not yet clipped.
+  virtual void before_optimizer_step(Optimizer& optimizer) = 0;
+
+  /// It is also called for a step that was skipped because float16 overflowed.
+  virtual void after_optimizer_step() = 0;
+};
+
+struct UpdaterOptions {
+  Group group{};
+
+  /// All Updaters of a run share one scaler, and its owner calls update().
+  std::shared_ptr<LossScaler> scaler = std::make_shared<LossScaler>();
+
+  /// How many batches a full accumulation window has.
+  int64_t window_size = 1;
+
+  /// A limit of 0 turns clipping off.
+  double clip_limit = 0;
+  bool clips_by_norm = true;
+
+  /// If this is set, backward computes the gradients of these parameters only.
+  const NamedTensors* only_parameters = nullptr;
+
+  UpdateListener* listener = nullptr;
+};
+
+/// Turns losses into new weights: backward, accumulation, the mean over the
+/// ranks, loss scaling, clipping and the optimizer's step. The module, a
+/// plugin's own network and the parity stepper are all trained through it.
+class Updater {
+ public:
+  Updater(std::shared_ptr<GradientReducer> reducer, UpdaterOptions options);
+
+  const UpdaterOptions& options() const { return options_; }
+
+  /// Drops the gradients, and starts an empty accumulation window.
+  void begin_window(Optimizer& optimizer);
+
+  /// Adds a batch's gradient to the window, with the given weight. A rank that
+  /// has no data for the batch does not call it.
+  void accumulate(const at::Tensor& loss, double weight, bool ends_window);
+
+  /// Steps on the weighted mean gradient of the window. Every rank calls it.
+  /// The closure is for an optimizer that evaluates the loss several times.
+  void step(Optimizer& optimizer, const Closure& closure = {});
+
+  /// These two are for callers that keep no window: they run a backward pass,
+  /// and step on the gradients as they are.
+  void backward(const at::Tensor& loss, bool retain_graph = false);
+  void step(Optimizer& optimizer, const GradientShare& share,
+            const Closure& closure);
+
+  /// Saves this rank's window, with the gradients of `parameters`.
+  void save_window(StateDict& state, const NamedTensors& parameters) const;
+
+  /// After a resume on fewer ranks, one rank takes over several windows.
+  void load_window(std::span<const StateDict> windows,
+                   const NamedTensors& parameters);
+
+ private:
+  void scaled_backward(const at::Tensor& loss, double factor,
+                       bool retain_graph);
+
+  /// Returns false if a gradient has overflowed.
+  bool prepare_gradients(Optimizer& optimizer, const GradientShare& share);
+
+  at::Tensor mean_over_ranks(const at::Tensor& loss, double weight) const;
+
+  template <typename Event, typename... Arguments>
+  void notify(Event event, Arguments&... arguments) const {
+    if (options_.listener != nullptr) {
+      (options_.listener->*event)(arguments...);
+    }
+  }
+
+  std::shared_ptr<GradientReducer> reducer_;
+  UpdaterOptions options_;
+  GradientShare window_;
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,61 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <levin/support/modules.h>
+#include <levin/train/checkpoint/restore.h>
+#include <levin/train/checkpoint/resume_point.h>
+#include <levin/train/weights.h>
+
+namespace levin::detail {
+namespace {
+
+/// A logger that is given its state would rewind its file.
+StateDict without_loggers(const StateDict& callbacks) {
+  StateDict kept;
+  for (const auto& name : callbacks.names()) {
+    if (!name.starts_with("#csv") && !name.starts_with("#tensorboard")) {
+      kept.set(name, callbacks.tensor(name));
+    }
+  }
+  return kept;
+}
+
+}  // namespace
+
+EvaluationState restore_for_evaluation(
+    const Environment& environment, torch::nn::Module& module,
+    const std::optional<std::filesystem::path>& path) {
+  const auto saved = path ? read_checkpoint(*path)
+                          : read_latest_checkpoint(environment.config);
+  if (!saved) {
+    throw Error(
+        fmt::format("{}: holds no checkpoint. Fit first, or set trainer.resume "
+                    "to a checkpoint's path",
+                    environment.config.trainer.default_root_dir.string()));
+  }
+
+  // Cast first, or float64 weights would pass through float32.
+  const Placement& placement = environment.placement;
+  move_module(module, placement.device, placement.precision.storage_type);
+  const NamedTensors weights = weights_of(module);
+  if (const auto lines = differences(weights, saved->weights); !lines.empty()) {
+    throw Error(fmt::format("{}: does not fit the model:\n  {}",
+                            saved->path.string(), fmt::join(lines, "\n  ")));
+  }
+  assign_weights(weights, saved->weights);
+  if (!path && environment.group.rank() == 0) {
+    notice("restored " + saved->path.string());
+  }
+
+  EvaluationState state;
+  state.progress.load(saved->state.under("progress/"));
+  const EvaluationState::HookState hooks{
+      .callbacks = without_loggers(saved->state.under("callbacks/")),
+      .extra = saved->state.under(kExtraPrefix)};
+  if (!hooks.callbacks.empty() || !hooks.extra.empty()) {
+    state.hooks = hooks;
+  }
+  return state;
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,130 @@
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <levin/optim/optimizer_parts.h>
+#include <levin/support/text.h>
+#include <levin/train/checkpoint/state_registry.h>
+#include <levin/train/checkpoint/training_setup.h>
+#include <levin/train/weights.h>
+
+namespace levin::detail {
+namespace {
+
+std::string bracketed(const Names& names) {
+  return fmt::format("[{}]", fmt::join(names, ", "));
+}
+
+std::string plugin_list(const RunConfig& config, PluginKind kind) {
+  Names entries;
+  for (const PluginSpec& plugin : config.plugins) {
+    if (plugin.kind == kind) {
+      entries.push_back(plugin.label == plugin.name
+                            ? plugin.name
+                            : plugin.name + " as " + plugin.label);
+    }
+  }
+  return bracketed(entries);
+}
+
+std::string count_text(std::optional<int64_t> count) {
+  return count ? std::to_string(*count) : "unknown";
+}
+
+/// Whether the saved state stays valid if this part of the setup changes.
+bool may_change(const std::string& key, const Checkpoint& checkpoint) {
+  if (key == "batches") {
+    return checkpoint.state.integer("progress/is_epoch_open") == 0;
+  }
+  return key == "metrics" || key == "schedulers" || key.ends_with("callbacks");
+}
+
+void warn_of_other_seed(const Checkpoint& checkpoint,
+                        std::optional<int64_t> configured) {
+  const int64_t saved = checkpoint.state.integer("seed");
+  if (configured && *configured != saved) {
+    warn(fmt::format(
+        "seed: {} in the checkpoint, {} now. Levin keeps using the seed that "
+        "is in the checkpoint. To start anew, set trainer.resume to null",
+        saved, *configured));
+  }
+}
+
+void notice_other_world_size(const Checkpoint& checkpoint, int world_size) {
+  const int64_t saved = StateRegistry::saved_world_size(checkpoint.state);
+  if (saved != world_size) {
+    notice(fmt::format(
+        "the checkpoint was saved on {} ranks and goes on with {}, so random "
+        "draws will differ. For the current epoch, metric plugins may miss a "
+        "part, and a stream for each rank may skip or repeat samples",
+        saved, world_size));
+  }
+}
+
+}  // namespace
+
+TrainingSetup describe_setup(const RunConfig& config,
+                             std::span<const Optimizer> optimizers,
+                             const std::vector<std::string>& added_callbacks,
+                             const Loader* train) {
+  Names optimizer_names;
+  Names scheduler_names;
+  for (const auto& optimizer : optimizers) {
+    optimizer_names.push_back(fmt::format(
+        "{} with {} group(s)", optimizer.name(), optimizer.group_count()));
+    const auto& scheduler = optimizer.parts().scheduler;
+    scheduler_names.push_back(scheduler ? scheduler->config().name : "none");
+  }
+
+  TrainingSetup setup = {
+      {"optimizers", bracketed(optimizer_names)},
+      {"schedulers", bracketed(scheduler_names)},
+      {"losses", plugin_list(config, PluginKind::kLoss)},
+      {"regularizers", plugin_list(config, PluginKind::kRegularizer)},
+      {"metrics", plugin_list(config, PluginKind::kMetric)},
+      {"callbacks", plugin_list(config, PluginKind::kCallback)},
+      {"added callbacks", bracketed(added_callbacks)},
+      {"accumulate_grad_batches",
+       std::to_string(config.trainer.accumulate_grad_batches)}};
+  if (train != nullptr) {
+    setup["batch_size"] = count_text(train->batch_size());
+    setup["batches"] = count_text(train->size());
+  }
+  return setup;
+}
+
+void check_resumable(const Checkpoint& checkpoint, const NamedTensors& weights,
+                     const TrainingSetup& setup,
+                     std::optional<int64_t> configured_seed,
+                     const Group& group) {
+  Names problems = differences(weights, checkpoint.weights);
+  const Options saved = Options::parse(checkpoint.metadata.at(kSetupKey));
+  for (const auto& [key, now] : setup) {
+    const auto before = saved.get(key, now);
+    if (before == now) {
+      continue;
+    }
+    const auto change =
+        fmt::format("{}: {} in the checkpoint, {} now", key, before, now);
+    if (!may_change(key, checkpoint)) {
+      problems.push_back(change);
+    } else if (group.rank() == 0) {
+      warn(change);
+    }
+  }
+
+  if (!problems.empty()) {
+    throw Error(fmt::format(
+        "{}: was saved by another run than this one:\n  {}\nTo start anew, set "
+        "trainer.resume to null. To keep only the weights, use "
+        "levin::load_weights",
+        checkpoint.path.string(), fmt::join(problems, "\n  ")));
+  }
+  if (group.rank() == 0) {
+    warn_of_other_seed(checkpoint, configured_seed);
+    notice_other_world_size(checkpoint, group.size());
+  }
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,107 @@
+#include <levin/objective/report_data.h>
+#include <levin/train/log/step_reporter.h>
+
+namespace levin::detail {
+
+void StepReporter::before_batch(const Batch& batch) {
+  if (progress_.batches_in_window == 0) {
+    meters_.begin_step();
+  }
+  hooks_.call(&Hooks::on_train_batch_start, batch);
+}
+
+void StepReporter::after_batch(const Step& step, const Batch& batch) {
+  commit_logged_values(step);
+  hooks_.call(&Hooks::on_train_batch_end, step, batch);
+  commit_logged_values(step);
+}
+
+// What a skipped batch has logged still counts, by the batch's size.
+void StepReporter::commit_logged_values(const Step& step) {
+  meters_.commit(step.weight.value_or(0));
+}
+
+void StepReporter::after_forward(const Step& step) {
+  commit_logged_values(step);
+}
+
+void StepReporter::term_started(std::string_view label, double weight) {
+  hooks_.call(&Hooks::on_term_start, label, weight);
+}
+
+void StepReporter::term_ended(const TermReport& report) {
+  hooks_.call(&Hooks::on_term_end, report);
+}
+
+void StepReporter::term_failed(std::string_view label,
+                               const std::exception& error) {
+  hooks_.call(&Hooks::on_term_exception, label, error);
+}
+
+void StepReporter::after_terms(const Report& report, double weight) {
+  latest_report_ = report;
+
+  // A value's name is train_<label> or train_<label>/<part>.
+  const auto log = [&](std::string_view label, std::string_view part,
+                       const LoggedValue& value) {
+    name_.assign("train_")
+        .append(label)
+        .append(part.empty() ? "" : "/")
+        .append(part);
+    meters_.add(name_, value,
+                {.on_step = true, .on_epoch = true, .is_builtin = true},
+                weight);
+  };
+  const auto log_tensor = [&](std::string_view label, std::string_view part,
+                              const at::Tensor& value, double factor = 1) {
+    if (value.defined()) {
+      log(label, part, LoggedValue::of(value, factor));
+    }
+  };
+
+  const ReportData& data = report.data();
+  log_tensor("loss", "", data.base_loss);
+  log_tensor("loss", "grad_norm", data.base_grad_norm);
+  if (has_terms_) {
+    log_tensor("total_loss", "", data.total);
+    log_tensor("total_loss", "grad_norm", data.total_grad_norm);
+  }
+
+  for (const TermReport& term : data.terms) {
+    const TermData& own = term.data();
+    log_tensor(own.label, "", own.term.value);
+    log(own.label, "weight", {.number = own.weight});
+    log_tensor(own.label, "contribution", own.term.value, own.weight);
+    log_tensor(own.label, "grad_norm", own.grad_norm);
+    log_tensor(own.label, "grad_norm_weighted", own.grad_norm, own.weight);
+    for (const auto& metric : own.term.metrics) {
+      log_tensor(own.label, metric.name, metric.value);
+    }
+  }
+}
+
+void StepReporter::after_metrics(const Scalars& values, double weight) {
+  meters_.add_step_metrics(values, weight);
+}
+
+void StepReporter::before_zero_grad(Optimizer& optimizer) {
+  hooks_.call(&Hooks::on_before_zero_grad, optimizer);
+}
+
+void StepReporter::before_backward(const at::Tensor& loss) {
+  hooks_.call(&Hooks::on_before_backward, loss);
+}
+
+void StepReporter::after_backward() {
+  hooks_.call(&Hooks::on_after_backward);
+}
+
+void StepReporter::before_optimizer_step(Optimizer& optimizer) {
+  hooks_.call(&Hooks::on_before_optimizer_step, optimizer);
+}
+
+void StepReporter::after_optimizer_step() {
+  ++progress_.global_step;
+}
+
+}  // namespace levin::detail

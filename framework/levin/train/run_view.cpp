@@ -1,0 +1,138 @@
+#include <levin/support/modules.h>
+#include <levin/train/run_view.h>
+#include <levin/train/runner.h>
+#include <levin/train/step/manual_optimization.h>
+
+namespace levin::detail {
+
+Stage RunView::stage() const {
+  return runner_.options_.stage;
+}
+
+bool RunView::sanity_checking() const {
+  return runner_.cursor_.is_sanity_check;
+}
+
+int64_t RunView::current_epoch() const {
+  return runner_.progress_.epoch;
+}
+
+int64_t RunView::global_step() const {
+  return runner_.progress_.global_step;
+}
+
+int64_t RunView::batch_index() const {
+  return runner_.cursor_.batch_index;
+}
+
+std::optional<int64_t> RunView::batch_count() const {
+  return runner_.cursor_.batch_count;
+}
+
+int64_t RunView::dataloader_index() const {
+  return runner_.cursor_.dataloader_index;
+}
+
+std::optional<int64_t> RunView::max_epochs() const {
+  return runner_.plan_.epochs;
+}
+
+std::optional<int64_t> RunView::estimated_stepping_batches() const {
+  return runner_.plan_.steps;
+}
+
+std::optional<double> RunView::metric(std::string_view name) const {
+  return runner_.metrics_.find(name);
+}
+
+const Results& RunView::results() const {
+  return runner_.metrics_.results();
+}
+
+Results RunView::progress_bar_metrics() const {
+  Results values;
+  for (const auto& name : runner_.log_.progress_bar_names()) {
+    if (const auto value = metric(name)) {
+      values.set(name, *value);
+    }
+  }
+  return values;
+}
+
+const Report& RunView::report() const {
+  return runner_.reporter_.latest_report();
+}
+
+torch::nn::Module& RunView::module() const {
+  return runner_.model_.as_module();
+}
+
+NamedTensors RunView::weights() const {
+  return weights_of(module());
+}
+
+std::span<Optimizer> RunView::optimizers() {
+  return runner_.optimizers_.all();
+}
+
+at::Device RunView::device() const {
+  return runner_.environment_.placement.device;
+}
+
+const Group& RunView::group() const {
+  return runner_.environment_.group;
+}
+
+const Options& RunView::config() const {
+  return runner_.environment_.config.json;
+}
+
+std::filesystem::path RunView::log_dir() {
+  return runner_.folder_.open_on_demand(group());
+}
+
+void RunView::log(std::string_view name, const at::Tensor& value,
+                  const LogOptions& options) {
+  runner_.log_.add(name, value, options);
+}
+
+void RunView::log(std::string_view name, double value,
+                  const LogOptions& options) {
+  runner_.log_.add(name, LoggedValue{.number = value}, options);
+}
+
+void RunView::log_image(std::string_view name, const at::Tensor& image) {
+  runner_.log_.write_image(name, image);
+}
+
+void RunView::log_histogram(std::string_view name, const at::Tensor& values) {
+  runner_.log_.write_histogram(name, values);
+}
+
+void RunView::request_stop() {
+  runner_.control_.request_stop();
+}
+
+void RunView::request_checkpoint(const std::filesystem::path& path) {
+  if (stage() != Stage::kFit) {
+    throw Error(
+        "request_checkpoint: only a fit can be saved. Use levin::save_weights");
+  }
+  runner_.control_.request_checkpoint(path);
+}
+
+Optimizer RunView::optimizer_from_config() {
+  return runner_.optimizers_.from_config(runner_.context_.parameters());
+}
+
+void RunView::manual_backward(const at::Tensor& loss, bool retain_graph) {
+  auto* manual = dynamic_cast<ManualOptimization*>(runner_.optimization_.get());
+  if (manual == nullptr) {
+    throw Error(
+        "manual_backward is for the training_step of a module whose "
+        "automatic_optimization() is false");
+  }
+  manual->backward(loss, retain_graph);
+}
+
+}  // namespace levin::detail

@@ -1,0 +1,248 @@
+// The Runner's methods for a fit: its parts, its saved state, its start and its
+// end.
+#include <fmt/format.h>
+
+#include <levin/distributed/state_transfer.h>
+#include <levin/support/modules.h>
+#include <levin/support/random.h>
+#include <levin/support/text.h>
+#include <levin/train/loop/fit_loop.h>
+#include <levin/train/runner.h>
+#include <levin/train/step/automatic_optimization.h>
+#include <levin/train/step/manual_optimization.h>
+#include <levin/train/weights.h>
+
+namespace levin::detail {
+namespace {
+
+void announce_resume(const Checkpoint& checkpoint, int64_t step,
+                     bool is_at_limit) {
+  notice(fmt::format("resuming from {}, at step {}{}", checkpoint.path.string(),
+                     step,
+                     is_at_limit ? ". That is at the limit, so raise "
+                                   "trainer.max_epochs or max_steps to train on"
+                                 : ""));
+}
+
+void warn_of_eval_mode(torch::nn::Module& module) {
+  Names names;
+  for (const auto& submodule : submodules_of(module)) {
+    if (!submodule.is_training) {
+      names.push_back(submodule.name.empty() ? submodule.type : submodule.name);
+    }
+  }
+  if (!names.empty()) {
+    warn("these modules are in eval mode, and fit leaves them so: " +
+         quoted_list(names));
+  }
+}
+
+/// Gives each rank its own random stream, so that their dropout masks differ.
+void seed_each_rank(uint64_t seed, int rank, at::Device device) {
+  if (rank > 0) {
+    const uint64_t own = derive_seed(seed, "rank", {rank});
+    reseed(global_generator(), own);
+    reseed(global_generator(device), own);
+  }
+}
+
+void broadcast_generator(const Group& group, at::Device device) {
+  const auto state = generator_state(global_generator(device));
+  group.broadcast(state);
+  set_generator_state(global_generator(device), state);
+}
+
+}  // namespace
+
+void Runner::fit(const Loader& train, const LoaderList& validation) {
+  start_fit(&train, validation);
+  run_epochs(*loop_, train, evaluation_parts().batches, plan_, progress_,
+             control_);
+  end_fit();
+
+  // The program after the fit has the same model on every rank again, and
+  // draws the same numbers.
+  if (group_.size() > 1) {
+    broadcast_all(group_, buffers_of(model_.as_module()));
+    broadcast_generator(group_, at::kCPU);
+    if (!view_.device().is_cpu()) {
+      broadcast_generator(group_, view_.device());
+    }
+  }
+  control_.sync_stop_flags();  // a signal may have come during the last save
+}
+
+StateDict Runner::start_fit(const Loader* train, const LoaderList& validation) {
+  // The checkpoint holds a copy of the model, so it is freed before training.
+  const auto checkpoint = std::exchange(resume_point_, std::nullopt);
+
+  train_loader_ = train;
+  if (train != nullptr) {
+    plan_.measure_training(*train, group_);
+  }
+  build_training(validation);
+  register_state();
+  resolved_config_ = resolved_copy(config_.json);
+
+  StateDict extra = checkpoint ? load_checkpoint(*checkpoint) : StateDict();
+  write_config();
+  if (config_.trainer.is_trainer && group_.rank() == 0) {
+    if (checkpoint) {
+      announce_resume(*checkpoint, progress_.global_step,
+                      control_.should_stop());
+    }
+    warn_of_eval_mode(model_.as_module());
+  }
+
+  hooks_.call(&Hooks::on_fit_start);
+  if (!checkpoint) {
+    validation_->check_sanity(config_.trainer.num_sanity_val_steps);
+  }
+  cursor_.batch_count = plan_.train_length.limit;
+  log_.open_training();
+  hooks_.call(&Hooks::on_train_start);
+
+  seed_each_rank(environment_.seed, group_.rank(), view_.device());
+  if (checkpoint) {
+    state_.load(checkpoint->state, group_, LoadOrder::kLast);
+  }
+  control_.sync_stop_flags();
+  return extra;
+}
+
+void Runner::end_fit() {
+  trigger_.at(control_.signal() == 0 ? Boundary::kFitEnd
+                                     : Boundary::kInterruption);
+  log_.close_training();
+  hooks_.call(&Hooks::on_train_end);
+  hooks_.call(&Hooks::on_fit_end);
+}
+
+void Runner::build_training(const LoaderList& validation) {
+  const TrainerConfig& trainer = config_.trainer;
+
+  // The terms come first, because a loss may claim parameters for itself.
+  terms_.emplace(config_.terms, context_,
+                 ObjectiveOptions{.track_grad_norms = trainer.track_grad_norms},
+                 &reporter_);
+  train_metrics_.emplace(config_.metrics, context_, "train");
+
+  const bool is_automatic = model_.automatic_optimization();
+  optimizers_.configure(model_, context_);
+  const OptimizationParts parts{.config = config_,
+                                .optimizers = optimizers_.all(),
+                                .module = model_.as_module(),
+                                .group = group_,
+                                .scaler = scaler_,
+                                .progress = progress_,
+                                .listener = reporter_};
+  if (is_automatic) {
+    optimization_ = std::make_unique<AutomaticOptimization>(parts);
+  } else {
+    optimization_ = std::make_unique<ManualOptimization>(parts);
+  }
+  optimizers_.plan_schedulers(plan_.epochs, plan_.steps);
+  broadcast_all(group_, view_.weights());
+
+  step_.emplace(TrainingStep::Parts{.forward = forward_,
+                                    .terms = *terms_,
+                                    .metrics = *train_metrics_,
+                                    .optimization = *optimization_,
+                                    .listener = reporter_});
+
+  validation_.emplace(evaluation_parts(), kValidation, validation,
+                      trainer.limit_val_batches, config_.metrics, context_);
+  if (!validation_->empty()) {
+    plan_.schedule_validation();
+  }
+
+  // Under manual optimization, the module steps its schedulers itself.
+  Optimizer* scheduled = is_automatic ? &optimizers_.all().front() : nullptr;
+  loop_.emplace(TrainingLoop::Parts{
+      .config = trainer,
+      .plan = plan_,
+      .progress = progress_,
+      .cursor = cursor_,
+      .context = context_,
+      .step = *step_,
+      .schedule = LrSchedule(scheduled, progress_, metrics_),
+      .validation = *validation_,
+      .hooks = hooks_,
+      .reporter = reporter_,
+      .log = log_,
+      .metrics = metrics_,
+      .train_metrics = *train_metrics_,
+      .checkpoints = trigger_});
+}
+
+// Everything in a checkpoint besides the module's weights, in the order in
+// which it is loaded. The names are part of the file format.
+void Runner::register_state() {
+  using enum StateScope;
+  torch::nn::Module& module = model_.as_module();
+
+  state_.add("seed", random_->seed);
+  state_.add(
+      "progress", [this](StateDict& state) { progress_.save(state); },
+      [this](const StateDict& state) {
+        progress_.load(state);
+        context_.set_step(progress_.global_step, progress_.epoch);
+      });
+  state_.add("results", metrics_);
+  state_.add("loss_scaler", *scaler_);
+  state_.add("terms", *terms_);
+  state_.add("callbacks", callbacks_);
+  for (size_t i = 0; Optimizer& optimizer : optimizers_.all()) {
+    state_.add(fmt::format("optimizers/{}", i++), optimizer);
+  }
+
+  state_.add("logbook", log_.training_meters(), {.scope = kSummed});
+  state_.add("window", *optimization_,
+             {.scope = optimization_->is_manual() ? kReplicated : kSummed});
+  state_.add(
+      "buffers",
+      [&module](StateDict& state) {
+        state = as_state_dict(buffers_of(module));
+      },
+      [&module](const StateDict& state) {
+        assign_weights(buffers_of(module), state);
+      },
+      {.scope = kOtherRanks});
+  state_.add(
+      "terms", [this](StateDict& state) { terms_->save_regularizers(state); },
+      [this](const StateDict& state) { terms_->load(state); },
+      {.scope = kOtherRanks});
+  state_.add("metrics", *train_metrics_, {.scope = kPerRank});
+  state_.add("validation", *validation_, {.scope = kPerRank});
+
+  state_.add("random", global_generators_,
+             {.scope = kPerRank, .order = LoadOrder::kLast});
+  state_.add(
+      "random/plugins", *random_,
+      {.scope = kPerRank, .order = LoadOrder::kLast, .loads_if_absent = true});
+}
+
+TrainingSetup Runner::training_setup() const {
+  return describe_setup(config_, optimizers_.all(), callbacks_.own_classes(),
+                        train_loader_);
+}
+
+StateDict Runner::load_checkpoint(const Checkpoint& checkpoint) {
+  check_resumable(checkpoint, view_.weights(), training_setup(), config_.seed,
+                  group_);
+  return checkpointer_.load(checkpoint);
+}
+
+void Runner::save(const std::filesystem::path& path, const StateDict& extra) {
+  checkpointer_.save({.write = {path}}, extra);
+}
+
+StateDict Runner::load(const std::filesystem::path& path) {
+  const Checkpoint checkpoint = read_checkpoint(path);
+  StateDict extra = load_checkpoint(checkpoint);
+  state_.load(checkpoint.state, group_, LoadOrder::kLast);
+  control_.sync_stop_flags();
+  return extra;
+}
+
+}  // namespace levin::detail

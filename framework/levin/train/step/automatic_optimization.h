@@ -1,0 +1,33 @@
+#pragma once
+
+#include <levin/train/step/optimization.h>
+
+namespace levin::detail {
+
+/// Runs backward on each batch's total, and steps the one optimizer at the end
+/// of each accumulation window.
+class AutomaticOptimization final : public Optimization {
+ public:
+  /// Checks that the optimizers and the config suit it.
+  explicit AutomaticOptimization(const OptimizationParts& parts);
+
+  bool is_manual() const override { return false; }
+  void end_batch(const BatchLoss& loss, WindowPosition position) override;
+  void flush_window() override;
+
+  void save(StateDict& state) const override;
+  void load(std::span<const StateDict> windows) override;
+
+ private:
+  void step(const Closure& closure);
+
+  /// The closure that an optimizer such as L-BFGS calls for each evaluation.
+  Closure closure_for(const BatchLoss& loss);
+
+  Optimizer& optimizer_;
+  const torch::nn::Module& module_;
+  const Progress& progress_;
+  Updater updater_;
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include <c10/util/FunctionRef.h>
+
+#include <levin/config/run_config.h>
+#include <levin/optim/updater.h>
+#include <levin/train/loop/progress.h>
+
+namespace torch::nn {
+class Module;
+}
+
+namespace levin::detail {
+
+/// Where a batch stands in its accumulation window. It may be first and last.
+struct WindowPosition {
+  bool is_first;
+  bool is_last;
+};
+
+struct BatchLoss {
+  /// It is undefined if the batch was skipped, or if this rank had no data.
+  const at::Tensor& total;
+  double weight;
+
+  /// Computes the total again, for an optimizer such as L-BFGS.
+  c10::function_ref<at::Tensor()> recompute;
+};
+
+struct OptimizationParts {
+  const RunConfig& config;
+  std::span<Optimizer> optimizers;
+  const torch::nn::Module& module;
+  const Group& group;
+  std::shared_ptr<LossScaler> scaler;
+  const Progress& progress;
+  UpdateListener& listener;
+
+  UpdaterOptions updater_options() const {
+    return {.group = group,
+            .scaler = scaler,
+            .window_size = config.trainer.accumulate_grad_batches,
+            .clip_limit = config.trainer.gradient_clip_val,
+            .clips_by_norm = config.trainer.gradient_clip_algorithm == "norm",
+            .listener = &listener};
+  }
+};
+
+/// Decides when the module's Updater runs backward and steps. Under automatic
+/// optimization Levin decides, and under manual optimization the module does.
+class Optimization {
+ public:
+  virtual ~Optimization() = default;
+
+  virtual bool is_manual() const = 0;
+
+  /// These stand before the forward pass and after the terms.
+  virtual void begin_batch(int64_t /*samples*/) {}
+  virtual void end_batch(const BatchLoss& loss, WindowPosition position) = 0;
+
+  /// Steps on a window that is not full.
+  virtual void flush_window() {}
+
+  /// The gradients that are still needed, as the Updater saves them.
+  virtual void save(StateDict& state) const = 0;
+  virtual void load(std::span<const StateDict> windows) = 0;
+};
+
+}  // namespace levin::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <levin/core/step.h>
+#include <levin/objective/term_listener.h>
+#include <levin/optim/updater.h>
+#include <levin/plugin/term.h>
+
+namespace levin::detail {
+
+/// Is told of each point in a training step at which a hook runs or a value is
+/// logged. It is the only way from the step's tensor work to either.
+class StepListener : public TermListener, public UpdateListener {
+ public:
+  virtual void after_forward(const Step& step) = 0;
+
+  /// `weight` is 0 if the batch was skipped, or if this rank had no data.
+  virtual void after_terms(const Report& report, double weight) = 0;
+
+  /// `values` are those of the metrics that have "on_step".
+  virtual void after_metrics(const Scalars& values, double weight) = 0;
+};
+
+}  // namespace levin::detail

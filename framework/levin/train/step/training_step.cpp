@@ -1,0 +1,63 @@
+#include <levin/train/step/training_step.h>
+
+namespace levin::detail {
+
+Batch TrainingStep::place(Batch batch) const {
+  return parts_.forward.placement().place(std::move(batch));
+}
+
+Step TrainingStep::run(Batch& batch, WindowPosition position) const {
+  parts_.optimization.begin_batch(batch.size());
+
+  Step step = forward(batch);
+  const double weight = weight_of(step);
+  parts_.listener.after_forward(step);
+
+  const Report report = add_terms(batch, step, weight);
+  parts_.listener.after_terms(report, weight);
+
+  const Scalars values = parts_.metrics.update(batch, step, weight);
+  parts_.listener.after_metrics(values, weight);
+
+  const auto recompute = [&] {
+    const Step again = forward(batch);
+    return add_terms(batch, again, weight_of(again)).total();
+  };
+  parts_.optimization.end_batch(
+      {.total = report.total(), .weight = weight, .recompute = recompute},
+      position);
+  return step;
+}
+
+Step TrainingStep::forward(Batch& batch) const {
+  if (batch.size() > 0) {
+    parts_.terms.prepare(batch);
+  }
+  return parts_.forward.run({&Trainable::training_step, "training_step"},
+                            batch);
+}
+
+double TrainingStep::weight_of(const Step& step) const {
+  if (is_skipped(step)) {
+    return 0;
+  }
+  if (!step.loss.defined() && parts_.terms.empty() &&
+      !parts_.optimization.is_manual()) {
+    throw Error(
+        "training_step returned an output but no loss, and the config lists no "
+        "\"losses\". To skip a batch, return an empty Step");
+  }
+  return step.weight.value_or(0);
+}
+
+Report TrainingStep::add_terms(const Batch& batch, const Step& step,
+                               double weight) const {
+  const PrecisionGuard precision(parts_.forward.placement());
+  if (weight == 0) {
+    parts_.terms.sit_out();
+    return {};
+  }
+  return parts_.terms.compute(batch, step);
+}
+
+}  // namespace levin::detail
