@@ -23,8 +23,8 @@ size_t usable_columns() {
   return (is_known ? size.ws_col : 80) - 1;
 }
 
-/// Each value beside its twin from the other stage. Details such as
-/// train_l2/weight are left to the log.
+/// A table with each training value beside the validation value of the same
+/// name. Details such as train_l2/weight are left to the log.
 std::string results_table(const Results& results) {
   TableRows rows = {{"", "train", "val"}};
   for (const auto& [name, value] : results) {

@@ -22,7 +22,7 @@ namespace {
 constexpr int kCannotStart = 127;
 
 /// Strings, and the list of pointers to them that execve takes.
-class Words {
+class ArgumentList {
  public:
   void add(std::string word) { words_.push_back(std::move(word)); }
 
@@ -40,8 +40,8 @@ class Words {
   std::vector<char*> pointers_;
 };
 
-Words own_arguments() {
-  Words arguments;
+ArgumentList own_arguments() {
+  ArgumentList arguments;
   std::istringstream line(read_file("/proc/self/cmdline"));
   for (std::string word; std::getline(line, word, '\0');) {
     arguments.add(word);
@@ -49,8 +49,8 @@ Words own_arguments() {
   return arguments;
 }
 
-Words environment_for(int rank, const RankInfo& parent) {
-  Words environment;
+ArgumentList environment_for(int rank, const RankInfo& parent) {
+  ArgumentList environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!std::string_view(*entry).starts_with("LEVIN_CHILD_")) {
       environment.add(*entry);
@@ -63,11 +63,11 @@ Words environment_for(int rank, const RankInfo& parent) {
   return environment;
 }
 
-/// Runs this program again, until the calling thread ends at the latest.
-pid_t start_again(Words environment, int shared_file,
-                  const sigset_t& signal_mask) {
+/// Runs this program again. The child is killed when the calling thread ends.
+pid_t spawn_copy(ArgumentList environment, int shared_file,
+                 const sigset_t& signal_mask) {
   const fs::path program = fs::read_symlink("/proc/self/exe");
-  Words arguments = own_arguments();
+  ArgumentList arguments = own_arguments();
   char* const* argv = arguments.pointers();
   char* const* envp = environment.pointers();
   const pid_t parent = ::getpid();
@@ -80,7 +80,8 @@ pid_t start_again(Words environment, int shared_file,
     return child;
   }
 
-  // Other threads may have held locks at the fork, so only system calls here.
+  // Other threads may have held locks at the fork, so the child may only make
+  // system calls.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() == parent) {
     ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -94,7 +95,7 @@ pid_t start_again(Words environment, int shared_file,
 }  // namespace
 
 std::optional<RankInfo> rank_from_parent() {
-  // A child's own children inherit the variables, but are no ranks.
+  // A child's own children inherit the variables, but they are not ranks.
   if (env_variable("LEVIN_CHILD_OF") != std::to_string(::getppid())) {
     return std::nullopt;
   }
@@ -106,13 +107,14 @@ std::optional<RankInfo> rank_from_parent() {
       .file = env_variable("LEVIN_CHILD_FILE").value_or("")};
 }
 
-// They meet in a file without a name: other users cannot open it, and a killed
-// run leaves nothing behind. It stays open, as the store outlives this object.
+// The ranks' store is a file without a name, so other users cannot open it and
+// a killed run leaves nothing behind. It is never closed, because the store
+// outlives this object.
 ChildProcesses::ChildProcesses(int world_size)
-    : meeting_file_(::memfd_create("levin", MFD_CLOEXEC)),
+    : store_file_(::memfd_create("levin", MFD_CLOEXEC)),
       rank_info_{.size = world_size,
-                 .file = fmt::format("/proc/self/fd/{}", meeting_file_)} {
-  if (meeting_file_ < 0) {
+                 .file = fmt::format("/proc/self/fd/{}", store_file_)} {
+  if (store_file_ < 0) {
     throw Error(fmt::format("cannot make a file for the ranks to meet in: {}",
                             std::strerror(errno)));
   }
@@ -124,7 +126,7 @@ ChildProcesses::ChildProcesses(int world_size)
   // thread may be short-lived. So each child has a thread of its own.
   const BlockedSignals blocked;
   for (Child& child : children_) {
-    keepers_.emplace_back(&ChildProcesses::start_and_reap, this,
+    waiters_.emplace_back(&ChildProcesses::start_and_reap, this,
                           std::ref(child), blocked.before());
     std::unique_lock lock(mutex_);
     has_changed_.wait(lock,
@@ -135,8 +137,8 @@ ChildProcesses::ChildProcesses(int world_size)
 void ChildProcesses::start_and_reap(Child& child, const sigset_t& signal_mask) {
   std::unique_lock lock(mutex_);
   try {
-    child.id = start_again(environment_for(child.rank, rank_info_),
-                           meeting_file_, signal_mask);
+    child.id = spawn_copy(environment_for(child.rank, rank_info_), store_file_,
+                          signal_mask);
   } catch (const std::exception& error) {
     child.ending = fmt::format("could not be started ({})", error.what());
     has_changed_.notify_all();
@@ -145,7 +147,8 @@ void ChildProcesses::start_and_reap(Child& child, const sigset_t& signal_mask) {
   has_changed_.notify_all();
   lock.unlock();
 
-  // It is reaped under the lock, so that its id is never killed after reuse.
+  // The child is reaped under the lock. Otherwise the destructor could kill
+  // another process that has been given the same id.
   siginfo_t end{};
   ::waitid(P_PID, child.id, &end, WEXITED | WNOWAIT);
   lock.lock();
@@ -174,9 +177,9 @@ void ChildProcesses::check_running() {
   }
 }
 
-void ChildProcesses::wait(std::chrono::milliseconds patience) {
+void ChildProcesses::wait(std::chrono::milliseconds time_limit) {
   std::unique_lock lock(mutex_);
-  has_changed_.wait_for(lock, patience, [&] {
+  has_changed_.wait_for(lock, time_limit, [&] {
     return std::ranges::none_of(
         children_, [](const Child& child) { return child.ending.empty(); });
   });
@@ -190,8 +193,8 @@ ChildProcesses::~ChildProcesses() {
     }
   }
   lock.unlock();
-  for (auto& keeper : keepers_) {
-    keeper.join();
+  for (auto& waiter : waiters_) {
+    waiter.join();
   }
 }
 

@@ -1,4 +1,4 @@
-// The processes that "devices" asks for: this program, started again.
+// The processes that "devices" asks for. Each runs this program again.
 #pragma once
 
 #include <chrono>
@@ -15,7 +15,7 @@
 
 namespace levin::detail {
 
-/// The info that ChildProcesses gave this process, if it is one of them.
+/// This process's rank, if ChildProcesses has started it.
 std::optional<RankInfo> rank_from_parent();
 
 /// Ranks 1 and up. The kernel kills them when this process ends, however it
@@ -29,14 +29,14 @@ class ChildProcesses {
   /// Kills those that still run.
   ~ChildProcesses();
 
-  /// This process's own info, which is rank 0.
+  /// The parent process is rank 0.
   const RankInfo& rank_info() const { return rank_info_; }
 
-  /// Throws if one has ended.
+  /// Throws if a child has ended.
   void check_running();
 
   /// Returns when all have ended, or when the time is up.
-  void wait(std::chrono::milliseconds patience);
+  void wait(std::chrono::milliseconds time_limit);
 
  private:
   struct Child {
@@ -47,13 +47,13 @@ class ChildProcesses {
 
   void start_and_reap(Child& child, const sigset_t& signal_mask);
 
-  int meeting_file_;
+  int store_file_;
   RankInfo rank_info_;
 
   std::mutex mutex_;
   std::condition_variable has_changed_;
   std::vector<Child> children_;
-  std::vector<std::thread> keepers_;
+  std::vector<std::thread> waiters_;
 };
 
 }  // namespace levin::detail

@@ -14,7 +14,7 @@
 namespace levin::detail {
 namespace {
 
-// The trainer's keys that may suit each machine.
+// The trainer's keys that may differ between ranks.
 constexpr std::array<std::string_view, 11> kLocalKeys = {"accelerator",
                                                          "channels_last",
                                                          "default_root_dir",
@@ -48,7 +48,8 @@ std::string fingerprint(std::string_view call, const Options& config,
             : fmt::format(" with strides {}", weight->strides()));
   }
 
-  // Options may differ here, as a metric's process_group does.
+  // Only the names are compared, because options such as a metric's
+  // process_group may differ.
   for (const char* list : {"metrics", "callbacks"}) {
     Names names;
     for (const auto& spec : config[list].items()) {
@@ -73,8 +74,8 @@ std::string fingerprint(std::string_view call, const Options& config,
 }
 
 /// The first lines of `own` that `other` lacks.
-std::string surplus(int64_t rank, const std::string& own,
-                    const std::string& other) {
+std::string extra_lines(int64_t rank, const std::string& own,
+                        const std::string& other) {
   constexpr int kMostLines = 5;
   const std::string others_lines = "\n" + other;
   std::string found;
@@ -108,7 +109,7 @@ void check_ranks_match(const Group& group, std::string_view call,
   const auto all =
       group.all_gather(group.rank() == 0 || group.rank() == rank ? own : "");
   const std::string differences =
-      surplus(0, all[0], all[rank]) + surplus(rank, all[rank], all[0]);
+      extra_lines(0, all[0], all[rank]) + extra_lines(rank, all[rank], all[0]);
   throw Error(fmt::format(
       "ranks 0 and {} differ, but all must train the same model in the same "
       "way:{}",

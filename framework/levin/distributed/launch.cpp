@@ -17,20 +17,21 @@ namespace {
 
 using std::chrono::milliseconds;
 
-/// The children run the whole program, so they serve all of its Trainers, and
-/// this waits for them when the program ends.
+/// The ranks that "devices" has started. Each runs the whole program, so the
+/// same processes serve all of its Trainers. The destructor waits for them when
+/// the program ends.
 struct LocalJob {
   explicit LocalJob(int world_size) : children(world_size) {}
   LocalJob(const LocalJob&) = delete;
   LocalJob& operator=(const LocalJob&) = delete;
 
   ~LocalJob() {
-    // After a failure they only get the time to print their messages.
-    const milliseconds patience = has_failed ? milliseconds(3000) : timeout;
+    // After a failure, they only get enough time to print their messages.
+    const milliseconds time_limit = has_failed ? milliseconds(3000) : timeout;
     if (const auto open = connections.lock()) {
       open->abandon("its program has ended");
     }
-    children.wait(patience);
+    children.wait(time_limit);
   }
 
   ChildProcesses children;
@@ -50,7 +51,7 @@ std::string own_cores() {
       std::string_view(reinterpret_cast<const char*>(&cores), sizeof cores));
 }
 
-JoinedGroup find_neighbours(const Group& group, std::optional<int> local_rank) {
+JoinedGroup locate_in_group(const Group& group, std::optional<int> local_rank) {
   if (group.size() == 1) {
     return {.group = group};
   }
@@ -65,10 +66,11 @@ JoinedGroup find_neighbours(const Group& group, std::optional<int> local_rank) {
       .local_rank = local_rank.value_or(std::count_if(
           all.begin(), all.begin() + group.rank(), is_on_this_machine))};
 
-  // A launcher that binds each rank to cores has shared them out already.
-  const int sharers = std::ranges::count(all, own);
-  if (sharers > 1 && !env_variable("OMP_NUM_THREADS")) {
-    joined.threads = std::max(at::get_num_threads() / sharers, 1);
+  // Only ranks that run on the same cores must divide the threads. A launcher
+  // may have bound each rank to cores of its own.
+  const int ranks_on_these_cores = std::ranges::count(all, own);
+  if (ranks_on_these_cores > 1 && !env_variable("OMP_NUM_THREADS")) {
+    joined.threads = std::max(at::get_num_threads() / ranks_on_these_cores, 1);
   }
   return joined;
 }
@@ -90,7 +92,7 @@ Group join_local_processes(const LaunchOptions& options) {
   static LocalJob job(options.devices);
   const RankInfo info = checked(job.children.rank_info());
   job.timeout = options.timeout;
-  LocalJob::has_failed = true;  // until they have all come
+  LocalJob::has_failed = true;  // until all ranks have connected
   const auto connections =
       connect({.rank_info = info,
                .timeout = options.timeout,
@@ -106,7 +108,7 @@ Group join_local_processes(const LaunchOptions& options) {
 JoinedGroup join_group(const LaunchOptions& options,
                        std::optional<Group> own_group) {
   if (own_group) {
-    return find_neighbours(*own_group, std::nullopt);
+    return locate_in_group(*own_group, std::nullopt);
   }
   if (const auto info = rank_from_launcher()) {
     if (info->size % options.devices != 0) {
@@ -115,11 +117,11 @@ JoinedGroup join_group(const LaunchOptions& options,
           "set it to the number on each machine",
           options.devices, info->size));
     }
-    return find_neighbours(
+    return locate_in_group(
         Group(connect({.rank_info = *info, .timeout = options.timeout})),
         info->local_rank);
   }
-  return find_neighbours(
+  return locate_in_group(
       options.devices > 1 ? join_local_processes(options) : Group(),
       std::nullopt);
 }

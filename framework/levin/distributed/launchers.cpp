@@ -20,7 +20,8 @@ struct LauncherVariables {
   const char* local_rank;
 };
 
-// The innermost comes first: torchrun and mpirun may themselves run under srun.
+// The first match wins. SLURM comes last, because torchrun and mpirun may
+// themselves run under srun.
 constexpr std::array<LauncherVariables, 4> kLaunchers = {{
     {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
@@ -63,8 +64,8 @@ std::string first_host(std::string_view list) {
   return host;
 }
 
-std::string meeting_host(const RankInfo& info,
-                         const LauncherVariables& launcher) {
+std::string store_host(const RankInfo& info,
+                       const LauncherVariables& launcher) {
   if (const auto host = env_variable("MASTER_ADDR")) {
     return *host;
   }
@@ -74,7 +75,8 @@ std::string meeting_host(const RankInfo& info,
     return "127.0.0.1";
   }
 
-  // Under mpirun, a step is that of its daemons, and leaves the first node out.
+  // Under mpirun, the SLURM step only runs its daemons, and its node list lacks
+  // the first node.
   const bool is_srun =
       !first_variable({"OMPI_COMM_WORLD_RANK", "MPI_LOCALRANKID"});
   const auto nodes =
@@ -88,8 +90,8 @@ std::string meeting_host(const RankInfo& info,
   return first_host(*nodes);
 }
 
-/// What all ranks of a job can read alike, and other jobs cannot. It is empty
-/// if the launcher has no such name.
+/// A name that is the same for all ranks of a job, and differs between jobs. It
+/// is empty if the launcher has no such name.
 std::string job_name(const RankInfo& info) {
   if (const auto name = env_variable("PMIX_NAMESPACE")) {
     return *name;
@@ -103,7 +105,7 @@ std::string job_name(const RankInfo& info) {
   return job ? *job + "." + env_variable("SLURM_STEP_ID").value_or("") : "";
 }
 
-uint16_t meeting_port(const RankInfo& info) {
+uint16_t store_port(const RankInfo& info) {
   if (const auto port = integer_env_variable(
           "MASTER_PORT", 1, std::numeric_limits<uint16_t>::max())) {
     return *port;
@@ -119,13 +121,14 @@ RankInfo read_rank_info(const LauncherVariables& launcher, int size) {
       .rank = integer_env_variable(launcher.rank, 0, size - 1).value_or(0),
       .size = size,
       .local_rank = integer_env_variable(launcher.local_rank, 0, size - 1)};
-  info.host = meeting_host(info, launcher);
-  info.port = meeting_port(info);
+  info.host = store_host(info, launcher);
+  info.port = store_port(info);
   info.is_port_served_by_launcher =
       env_variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
 
-  // Only the agent's store outlives a restart. Each machine counts its own
-  // restarts, so with a fresh store the count could only keep ranks apart.
+  // The store of torchrun's agent outlives a restart, so each attempt needs its
+  // own keys. Any other store is new, and must not use the count: each machine
+  // counts its own restarts, so the ranks could disagree.
   if (info.is_port_served_by_launcher) {
     info.job = env_variable("TORCHELASTIC_RESTART_COUNT").value_or("");
   }
@@ -147,7 +150,8 @@ std::optional<RankInfo> rank_from_launcher() {
     return read_rank_info(launcher, size);
   }
 
-  // Training alone here would pass for success, on each machine by itself.
+  // Without these errors, each machine would train by itself and seem to
+  // succeed.
   if (integer_env_variable("WORLD_SIZE", 1, kMostRanks) > 1) {
     throw Error("WORLD_SIZE is set, but RANK is not. Set both or neither");
   }

@@ -8,7 +8,7 @@
 
 namespace levin::detail {
 
-/// The info that a launcher gave this process in a job of several, if one did.
+/// This process's rank, if a launcher has started it as one of several.
 LEVIN_API std::optional<RankInfo> rank_from_launcher();
 
 }  // namespace levin::detail

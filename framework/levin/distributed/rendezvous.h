@@ -11,19 +11,20 @@
 
 namespace levin::detail {
 
-/// This process's place in a job, and where the job's processes meet.
+/// This process's rank in a job, and the address of the job's store.
 struct RankInfo {
   int rank = 0;
   int size = 1;
   std::optional<int> local_rank{};
 
-  /// They meet in a file if there is one, and else at a host's port.
+  /// The store is this file if it is set, and otherwise a TCP store at the
+  /// host's port.
   std::string file{};
   std::string host{};
   uint16_t port = 0;
   bool is_port_served_by_launcher = false;
 
-  /// Tells this job from an earlier one that met in the same place.
+  /// Tells this job apart from an earlier one that used the same store.
   std::string job{};
 };
 
@@ -40,8 +41,8 @@ struct Rendezvous {
   std::function<void()> on_failure{};
 };
 
-/// Meets the job's other processes. Each call gives new connections, so all
-/// must call it equally often.
+/// Connects to the job's other processes. Each call makes new connections, so
+/// all ranks must call it equally often.
 std::shared_ptr<Collectives> connect(const Rendezvous& rendezvous);
 
 }  // namespace levin::detail

@@ -62,8 +62,9 @@ class MaskReach {
     if (extent == nullptr) {
       return true;
     }
-    // There may be as many edges as nodes, so shapes alone are not enough. A
-    // mask of unknown level at least cannot be about rows that are padding.
+    // There may be as many edges as nodes, so shapes alone cannot tell. If the
+    // mask's level is unknown, it is taken to cover a field unless it keeps
+    // rows that are padding there.
     return extent->dimension == 0 &&
            (own_extent_ != nullptr ? own_extent_->level == extent->level
                                    : last_row() < extent->real);
@@ -99,7 +100,8 @@ bool is_about_samples(const Batch& batch, const at::Tensor& mask) {
          });
 }
 
-/// A mask over nodes says nothing of the number of graphs, unless it is empty.
+/// The number of samples that the mask keeps. A mask over nodes does not tell
+/// the number of graphs, so then all count, unless it keeps nothing.
 int64_t real_samples(const Batch& batch, const at::Tensor& mask) {
   if (!mask.defined() || mask.dim() == 0) {
     return batch.size();

@@ -41,7 +41,8 @@ struct RealRows {
 /// the output are widened from 16 bits to float32, so that sums stay accurate.
 LEVIN_API RealRows real_rows(const Batch& batch, const Step& step);
 
-/// Step::weight or its default. Checks it, and that the loss is a scalar.
+/// Returns Step::weight or its default. It checks the weight, and that the loss
+/// is a scalar.
 double checked_weight(const Step& step, const Batch& batch);
 
 }  // namespace levin::detail

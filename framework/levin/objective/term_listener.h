@@ -7,7 +7,7 @@
 
 namespace levin::detail {
 
-/// Hears what an Objective's terms do.
+/// Is told when a term starts, ends or throws.
 class TermListener {
  public:
   virtual ~TermListener() = default;

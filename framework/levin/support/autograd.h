@@ -1,4 +1,5 @@
-// The framework's way to autograd, whose headers are slow to compile.
+// Wrappers around autograd, so that other files need not include its headers,
+// which are slow to compile.
 #pragma once
 
 #include <functional>

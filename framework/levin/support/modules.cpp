@@ -60,7 +60,7 @@ EvalModeGuard::EvalModeGuard(torch::nn::Module& module)
 }
 
 EvalModeGuard::~EvalModeGuard() {
-  // train() reaches down, so parents must come before their children.
+  // train() also sets a module's children, so parents must come first.
   for (const auto& submodule : before_) {
     submodule.module->train(submodule.is_training);
   }

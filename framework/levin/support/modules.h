@@ -1,5 +1,5 @@
-// The framework's way to torch::nn::Module. Its headers take half a minute to
-// compile, so the loops do not include them.
+// Wrappers around torch::nn::Module, so that other files need not include its
+// headers, which take half a minute to compile.
 #pragma once
 
 #include <optional>

@@ -12,7 +12,8 @@ namespace levin::detail {
 namespace {
 
 #ifdef _OPENMP
-/// Some limits are a runtime's own, so only trying shows them all.
+/// Some limits are specific to one OpenMP runtime, so the only way to learn
+/// them all is to start a team.
 int threads_granted(int asked) {
   if (omp_get_active_level() >= omp_get_max_active_levels()) {
     return 1;

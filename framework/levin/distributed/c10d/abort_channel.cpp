@@ -7,7 +7,7 @@
 
 namespace levin::detail {
 
-/// A standing order to receive one message from any rank.
+/// A receive that stays posted, and takes one message from any rank.
 struct Inbox {
   c10::weak_intrusive_ptr<c10d::Backend> backend;
   std::vector<at::Tensor> message;
@@ -30,7 +30,7 @@ char* text_of(const at::Tensor& message) {
   return static_cast<char*>(message.data_ptr());
 }
 
-/// Whether `action` went through. Here a broken connection is no surprise.
+/// Returns whether `action` succeeded. A broken connection is expected here.
 bool succeeds(const std::function<void()>& action) {
   try {
     action();
@@ -40,9 +40,9 @@ bool succeeds(const std::function<void()>& action) {
   }
 }
 
-/// Gloo cannot take an order to receive back, and a message for one that was
-/// dropped blocks the connection. A host may wrap its back end many times, so
-/// each back end keeps one inbox for as long as it lives.
+/// Gloo cannot cancel a posted receive, and a message for one that was dropped
+/// blocks the connection. A host may wrap its back end many times, so each back
+/// end keeps one inbox for as long as it lives.
 class Inboxes {
  public:
   static Inboxes& instance() {
@@ -100,12 +100,12 @@ std::string AbortChannel::receive() {
   return has_heard ? text_of(inbox_->message.front()) : "";
 }
 
-void AbortChannel::send(std::string_view words) const {
+void AbortChannel::send(std::string_view reason) const {
   if (!is_gloo(*backend_)) {
     return;
   }
   std::vector<at::Tensor> message = {blank_message()};
-  words.copy(text_of(message.front()), kAbortMessageBytes - 1);
+  reason.copy(text_of(message.front()), kAbortMessageBytes - 1);
 
   // Gloo writes on the calling thread, where a SIGPIPE would end the program.
   const BlockedSignals blocked;

@@ -10,8 +10,9 @@ namespace levin::detail {
 
 struct Inbox;
 
-/// A failing rank's last words to the others, and the end of its connections.
-/// They go over Gloo and not through the store, which may die with rank 0.
+/// Lets a failing rank tell the others why it fails, and close its connections.
+/// The message goes over Gloo and not through the store, which may die with
+/// rank 0.
 class AbortChannel {
  public:
   /// Starts to listen. That takes no thread and no polling.
@@ -20,14 +21,14 @@ class AbortChannel {
   AbortChannel& operator=(const AbortChannel&) = delete;
   ~AbortChannel();
 
-  /// Whether another rank has begun to say farewell.
+  /// Whether a message from another rank has begun to arrive.
   bool has_message() const;
 
-  /// What another rank said, or nothing if none speaks within a moment.
+  /// Another rank's message. It is empty if none arrives within a short time.
   std::string receive();
 
-  /// Tells each rank that is still there.
-  void send(std::string_view words) const;
+  /// Sends the message to each rank that is still connected.
+  void send(std::string_view reason) const;
 
   /// Makes all operations with this rank fail, on this rank and on the others.
   void close_connections() const;

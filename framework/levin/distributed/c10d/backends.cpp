@@ -22,38 +22,39 @@ namespace {
 
 using Gloo = c10d::ProcessGroupGloo;
 
-StorePtr part_of(const Meeting& meeting, const char* name) {
-  return c10::make_intrusive<c10d::PrefixStore>(name, meeting.store);
+StorePtr part_of(const RendezvousRound& round, const char* name) {
+  return c10::make_intrusive<c10d::PrefixStore>(name, round.store);
 }
 
-BackendPtr connect_nccl([[maybe_unused]] const Meeting& meeting) {
+BackendPtr connect_nccl([[maybe_unused]] const RendezvousRound& round) {
 #ifdef LEVIN_HAS_NCCL
   if (at::getNumGPUs() > 0) {
     const auto options = c10d::ProcessGroupNCCL::Options::create();
-    // Its watchdog ends the process, so Gloo should have the chance to throw.
-    options->timeout = meeting.timeout + std::chrono::minutes(1);
+    // NCCL's watchdog ends the process, so Gloo must time out first and throw.
+    options->timeout = round.timeout + std::chrono::minutes(1);
     return c10::make_intrusive<c10d::ProcessGroupNCCL>(
-        part_of(meeting, "nccl"), meeting.rank, meeting.size, options);
+        part_of(round, "nccl"), round.rank, round.size, options);
   }
 #endif
   return nullptr;
 }
 
-Backends connect_on(const Meeting& meeting,
+Backends connect_on(const RendezvousRound& round,
                     decltype(Gloo::Options::devices) devices) {
-  const auto options = Gloo::Options::create(meeting.timeout);
+  const auto options = Gloo::Options::create(round.timeout);
   options->devices = std::move(devices);
 
   const BlockedSignals blocked;
-  return {.cpu = c10::make_intrusive<Gloo>(part_of(meeting, "gloo"),
-                                           meeting.rank, meeting.size, options),
-          .device = connect_nccl(meeting),
-          .are_ours = true};
+  return {.cpu = c10::make_intrusive<Gloo>(part_of(round, "gloo"), round.rank,
+                                           round.size, options),
+          .device = connect_nccl(round),
+          .made_by_levin = true};
 }
 
-/// A device's thread spins while a sender holds their lock. Where the ranks
-/// fill the cores, it would preempt that very sender, and spin for a whole time
-/// slice. So it inherits a policy under which waking up preempts nobody.
+/// Gloo's device thread spins while a sending thread holds their shared lock.
+/// If the ranks fill all cores, it would preempt that sender and spin for a
+/// whole time slice. So it is started under SCHED_BATCH, where a waking thread
+/// preempts no other.
 auto make_loopback_device(const std::string& address) {
   return std::async(std::launch::async,
                     [&] {
@@ -70,70 +71,72 @@ std::string arrival_key(int rank) {
   return fmt::format("arrived/{}", rank);
 }
 
-std::string absentees(const Meeting& meeting) {
+std::string missing_ranks(const RendezvousRound& round) {
   std::vector<int> ranks;
-  for (int rank = 0; rank < meeting.size; ++rank) {
-    if (!meeting.store->check({arrival_key(rank)})) {
+  for (int rank = 0; rank < round.size; ++rank) {
+    if (!round.store->check({arrival_key(rank)})) {
       ranks.push_back(rank);
     }
   }
   return fmt::format("rank{} {} of {}", ranks.size() == 1 ? "" : "s",
-                     fmt::join(ranks, ", "), meeting.size);
+                     fmt::join(ranks, ", "), round.size);
 }
 
 }  // namespace
 
-void wait_for_all(const Meeting& meeting, const std::function<void()>& watch) {
+void wait_for_all(const RendezvousRound& round,
+                  const std::function<void()>& watch) {
   using std::chrono::steady_clock;
   using namespace std::chrono_literals;
-  c10d::Store& store = *meeting.store;
+  c10d::Store& store = *round.store;
 
-  const std::string size = std::to_string(meeting.size);
+  const std::string size = std::to_string(round.size);
   if (const auto first = store.compareSet("size", std::string(), size);
       first != size) {
     throw Error(fmt::format("rank {} expects {} ranks, but another expects {}",
-                            meeting.rank, size, first));
+                            round.rank, size, first));
   }
-  if (store.add(arrival_key(meeting.rank), 1) > 1) {
-    throw Error(fmt::format("two processes claim to be rank {}", meeting.rank));
+  if (store.add(arrival_key(round.rank), 1) > 1) {
+    throw Error(fmt::format("two processes claim to be rank {}", round.rank));
   }
-  if (store.add("arrivals", 1) == meeting.size) {
+  if (store.add("arrivals", 1) == round.size) {
     store.set("complete", std::string("yes"));
   }
 
   const auto start = steady_clock::now();
-  bool has_spoken = meeting.rank != 0;
+  bool has_reported = round.rank != 0;
   while (!store.check({"complete"})) {
     if (watch) {
       watch();
     }
     const auto waited = steady_clock::now() - start;
-    if (waited > meeting.timeout) {
-      throw Error(fmt::format(
-          "{} did not join within {} s (trainer.timeout)", absentees(meeting),
-          static_cast<double>(meeting.timeout / 1ms) / 1e3));
+    if (waited > round.timeout) {
+      throw Error(fmt::format("{} did not join within {} s (trainer.timeout)",
+                              missing_ranks(round),
+                              static_cast<double>(round.timeout / 1ms) / 1e3));
     }
-    if (waited > 30s && !std::exchange(has_spoken, true)) {
-      notice("waiting for " + absentees(meeting));
+    if (waited > 30s && !std::exchange(has_reported, true)) {
+      notice("waiting for " + missing_ranks(round));
     }
     std::this_thread::sleep_for(waited < 1s ? 2ms : 50ms);
   }
 }
 
-Backends connect_backends(const Meeting& meeting, const std::string& address,
+Backends connect_backends(const RendezvousRound& round,
+                          const std::string& address,
                           const std::string& interface) {
   const BlockedSignals blocked;
   if (!interface.empty()) {
-    return connect_on(meeting, {Gloo::createDeviceForInterface(interface)});
+    return connect_on(round, {Gloo::createDeviceForInterface(interface)});
   }
   return connect_on(
-      meeting, {is_loopback(address) ? make_loopback_device(address)
-                                     : Gloo::createDeviceForHostname(address)});
+      round, {is_loopback(address) ? make_loopback_device(address)
+                                   : Gloo::createDeviceForHostname(address)});
 }
 
-Backends connect_like(const Backends& model, const Meeting& meeting) {
+Backends connect_like(const Backends& model, const RendezvousRound& round) {
   const auto options = model.cpu->getBackendOptions();
-  return connect_on(meeting,
+  return connect_on(round,
                     dynamic_cast<const Gloo::Options&>(*options).devices);
 }
 

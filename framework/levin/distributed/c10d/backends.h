@@ -20,26 +20,28 @@ struct Backends {
   BackendPtr device{};
 
   /// Whether Levin connected them, and not the host program.
-  bool are_ours = false;
+  bool made_by_levin = false;
 };
 
 /// The ranks that are about to connect, and the store that they share.
-struct Meeting {
+struct RendezvousRound {
   StorePtr store;
   int rank;
   int size;
   std::chrono::milliseconds timeout;
 };
 
-/// Returns once all ranks have come. It calls `watch` while it waits.
-void wait_for_all(const Meeting& meeting, const std::function<void()>& watch);
+/// Returns once all ranks have arrived. It calls `watch` while it waits.
+void wait_for_all(const RendezvousRound& round,
+                  const std::function<void()>& watch);
 
 /// Gloo listens on `address`, or on `interface` if that is not empty.
-Backends connect_backends(const Meeting& meeting, const std::string& address,
+Backends connect_backends(const RendezvousRound& round,
+                          const std::string& address,
                           const std::string& interface);
 
 /// Back ends of the same kind and on the same network, for other ranks.
-Backends connect_like(const Backends& model, const Meeting& meeting);
+Backends connect_like(const Backends& model, const RendezvousRound& round);
 
 bool is_gloo(const c10d::Backend& backend);
 

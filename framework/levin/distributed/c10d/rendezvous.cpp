@@ -40,13 +40,13 @@ StorePtr open_store(const RankInfo& info, const std::string& own_address,
   return c10::make_intrusive<c10d::TCPStore>(info.host, options);
 }
 
-/// A store is kept until the program ends, for the Trainers after this one.
-/// Each of their meetings gets a part of its own.
-StorePtr next_meeting_store(const Rendezvous& rendezvous,
-                            const std::string& own_address) {
+/// A store is kept until the program ends, because later Trainers use it too.
+/// Each rendezvous gets a key prefix of its own.
+StorePtr store_for_next_round(const Rendezvous& rendezvous,
+                              const std::string& own_address) {
   struct Place {
     StorePtr store;
-    int meetings = 0;
+    int rounds = 0;
   };
   static std::mutex mutex;
   static std::map<std::string, Place> places;
@@ -59,7 +59,7 @@ StorePtr next_meeting_store(const Rendezvous& rendezvous,
     place.store = open_store(info, own_address, rendezvous.timeout);
   }
   return c10::make_intrusive<c10d::PrefixStore>(
-      fmt::format("levin/{}/{}", info.job, place.meetings++), place.store);
+      fmt::format("levin/{}/{}", info.job, place.rounds++), place.store);
 }
 
 }  // namespace
@@ -70,18 +70,19 @@ std::shared_ptr<Collectives> connect(const Rendezvous& rendezvous) {
   try {
     const std::string address =
         is_local ? "127.0.0.1" : own_address_towards(info.host);
-    const Meeting meeting{.store = next_meeting_store(rendezvous, address),
-                          .rank = info.rank,
-                          .size = info.size,
-                          .timeout = rendezvous.timeout};
-    wait_for_all(meeting, rendezvous.watch);
+    const RendezvousRound round{
+        .store = store_for_next_round(rendezvous, address),
+        .rank = info.rank,
+        .size = info.size,
+        .timeout = rendezvous.timeout};
+    wait_for_all(round, rendezvous.watch);
 
     const std::string interfaces =
         is_local ? "" : env_variable("GLOO_SOCKET_IFNAME").value_or("");
     return std::make_shared<C10dCollectives>(
-        connect_backends(meeting, address,
+        connect_backends(round, address,
                          interfaces.substr(0, interfaces.find(','))),
-        meeting.store, rendezvous.on_failure);
+        round.store, rendezvous.on_failure);
   } catch (const std::exception& error) {
     throw Error(fmt::format(
         "rank {} cannot meet the others{}: {}", info.rank,

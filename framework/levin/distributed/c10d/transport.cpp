@@ -8,13 +8,13 @@
 namespace levin::detail {
 namespace {
 
-/// Gloo knows fewer types than LibTorch, and a copy needs none.
+/// Gloo supports fewer types than LibTorch, so copies travel as bytes.
 at::Tensor raw_bytes(const at::Tensor& tensor) {
   return tensor.as_strided({tensor.numel()}, {1}).view(at::kByte);
 }
 
 /// The first sentence, without the "[file:line]" that Gloo puts before it.
-std::string gist_of(std::string message) {
+std::string first_sentence_of(std::string message) {
   if (const auto end = message.find("] ");
       message.starts_with('[') && end != std::string::npos) {
     message.erase(0, end + 2);
@@ -31,7 +31,7 @@ std::string explained(const std::string& cause) {
                    "stalled, or makes other collective calls than this one"
                  : "lost the connection to another rank. It has died, or has "
                    "given up on a rank that stalled",
-      gist_of(cause));
+      first_sentence_of(cause));
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ C10dCollectives::C10dCollectives(Backends backends, StorePtr store,
 
 C10dCollectives::~C10dCollectives() {
   // Left to its destructor, NCCL would abort what is still on its way.
-  if (backends_.device && backends_.are_ours && failure_.empty()) {
+  if (backends_.device && backends_.made_by_levin && failure_.empty()) {
     try {
       backends_.device->shutdown();
     } catch (const std::exception& error) {
@@ -61,7 +61,7 @@ c10d::Backend& C10dCollectives::backend_for(const at::Tensor& tensor) {
   if (tensor.is_cpu()) {
     return *backends_.cpu;
   }
-  if (!backends_.device && backends_.are_ours && rank() == 0 &&
+  if (!backends_.device && backends_.made_by_levin && rank() == 0 &&
       !std::exchange(has_warned_of_gloo_, true)) {
     warn(
         "Levin was built without nccl.h, so CUDA tensors travel over Gloo, "
@@ -70,9 +70,10 @@ c10d::Backend& C10dCollectives::backend_for(const at::Tensor& tensor) {
   return backends_.device ? *backends_.device : *backends_.cpu;
 }
 
-/// NCCL's wait() only orders streams, and so never tells of a rank that has
-/// failed. Meeting over Gloo first does.
-c10d::Backend& C10dCollectives::meet_for(const at::Tensor& tensor) {
+/// NCCL's wait() only orders streams, so it never reports a rank that has
+/// failed. A barrier over Gloo before the collective does.
+c10d::Backend& C10dCollectives::backend_after_barrier(
+    const at::Tensor& tensor) {
   c10d::Backend& backend = backend_for(tensor);
   if (&backend != backends_.cpu.get()) {
     wait_for(*backends_.cpu->barrier());
@@ -97,7 +98,7 @@ void C10dCollectives::broadcast(const at::Tensor& tensor, int root) {
   c10d::BroadcastOptions options;
   options.rootRank = root;
   std::vector<at::Tensor> tensors = {raw_bytes(tensor)};
-  wait_for(*meet_for(tensor).broadcast(tensors, options));
+  wait_for(*backend_after_barrier(tensor).broadcast(tensors, options));
 }
 
 at::Tensor C10dCollectives::all_gather(const at::Tensor& tensor) {
@@ -105,7 +106,7 @@ at::Tensor C10dCollectives::all_gather(const at::Tensor& tensor) {
   std::vector<at::Tensor> own = {raw_bytes(tensor)};
   std::vector<std::vector<at::Tensor>> rows = {
       gathered.view(at::kByte).unbind()};
-  wait_for(*meet_for(tensor).allgather(rows, own));
+  wait_for(*backend_after_barrier(tensor).allgather(rows, own));
   return gathered;
 }
 
@@ -119,22 +120,23 @@ std::shared_ptr<Collectives> C10dCollectives::subgroup(
         "a subgroup needs Gloo and a store, but from_c10d was given none");
   }
 
-  // A host may wrap one group many times, so each meeting gets a number.
+  // A host may wrap one group many times, so each round gets a number.
   const auto name = fmt::format("levin/subgroup/{}", fmt::join(ranks, ","));
   const auto number = store_->add(fmt::format("{}/calls/{}", name, rank()), 1);
-  const Meeting meeting{.store = c10::make_intrusive<c10d::PrefixStore>(
-                            fmt::format("{}/{}", name, number), store_),
-                        .rank = static_cast<int>(
-                            std::ranges::find(ranks, rank()) - ranks.begin()),
-                        .size = static_cast<int>(ranks.size()),
-                        .timeout = backends_.cpu->getBackendOptions()->timeout};
-  wait_for_all(meeting, [this] {
+  const RendezvousRound round{
+      .store = c10::make_intrusive<c10d::PrefixStore>(
+          fmt::format("{}/{}", name, number), store_),
+      .rank =
+          static_cast<int>(std::ranges::find(ranks, rank()) - ranks.begin()),
+      .size = static_cast<int>(ranks.size()),
+      .timeout = backends_.cpu->getBackendOptions()->timeout};
+  wait_for_all(round, [this] {
     if (abort_channel_.has_message()) {
       fail("a rank left while a subgroup was being made");
     }
   });
   return subgroups_[ranks] = std::make_shared<C10dCollectives>(
-             connect_like(backends_, meeting), meeting.store, on_failure_);
+             connect_like(backends_, round), round.store, on_failure_);
 }
 
 void C10dCollectives::wait_for(c10d::Work& work) {

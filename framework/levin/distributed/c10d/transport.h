@@ -29,7 +29,7 @@ class C10dCollectives final : public Collectives {
 
  private:
   c10d::Backend& backend_for(const at::Tensor& tensor);
-  c10d::Backend& meet_for(const at::Tensor& tensor);
+  c10d::Backend& backend_after_barrier(const at::Tensor& tensor);
   void wait_for(c10d::Work& work);
   [[noreturn]] void fail(const std::string& cause);
   void close(const std::string& failure, bool tells_others);

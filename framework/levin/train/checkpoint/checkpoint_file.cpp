@@ -86,7 +86,7 @@ std::vector<fs::path> list_checkpoints(const std::vector<fs::path>& folders) {
     collect_files(folder, files);
   }
 
-  // Of files with one date, last.ckpt holds the state to go on from.
+  // Among files with the same date, last.ckpt is the one to resume from.
   std::vector<std::tuple<int64_t, bool, fs::path>> dated;
   for (const auto& path : files) {
     try {

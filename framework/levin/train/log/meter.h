@@ -7,8 +7,9 @@
 
 namespace levin::detail {
 
-/// A logged value: number, or number * tensor if the tensor is defined. Only
-/// tensors on another device stay tensors, since reading them means waiting.
+/// A logged value. It is `number`, or number * tensor if the tensor is defined.
+/// Only a tensor on a GPU stays a tensor, because reading it would mean waiting
+/// for the device.
 struct LoggedValue {
   double number = 0;
   at::Tensor tensor{};
@@ -28,7 +29,7 @@ struct Meter {
   void add(const LoggedValue& logged, double value_weight, Reduction reduction);
   void merge(const Meter& other, Reduction reduction);
 
-  /// The same meter, with its device part read back.
+  /// A copy of the meter in which the sum on the device has been read back.
   Meter read_back(Reduction reduction) const;
   double result(Reduction reduction) const;
 };
