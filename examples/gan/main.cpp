@@ -20,8 +20,8 @@ class Generator : public levin::Module {
   Generator() { offer("critic", critic_); }
 
   levin::Step training_step(const levin::Batch& batch) override {
-    return {.output = generate(torch::randn({batch.size(), kNoise},
-                                            portrait_noise_.options()))};
+    return {.output = generate(
+                torch::randn({batch.size(), kNoise}, sample_noise_.options()))};
   }
 
   levin::Step validation_step(const levin::Batch& batch) override {
@@ -53,7 +53,7 @@ class Generator : public levin::Module {
 
  private:
   torch::Tensor draw(levin::Run& run, const std::string& name) {
-    auto grid = levin::image_grid(generate(portrait_noise_), /*columns=*/12);
+    auto grid = levin::image_grid(generate(sample_noise_), /*columns=*/12);
     levin::write_png(run.log_dir() / "samples" / (name + ".png"), grid);
     return grid;
   }
@@ -71,7 +71,7 @@ class Generator : public levin::Module {
                          leaky_relu(),  nn::Linear(256, 1)};
 
   // The same noise each time, so that one can watch the samples sharpen.
-  torch::Tensor portrait_noise_ =
+  torch::Tensor sample_noise_ =
       register_buffer("portrait_noise", torch::randn({72, kNoise}));
 };
 

@@ -83,10 +83,25 @@ TEST_CASE("a Stepper goes on after a batch that threw") {
 
   // Only the two good batches count: in the gradient, the step and the log.
   stepper.step({{"x", numbers("[5, 5]")}});
-  CHECK(model.value() == 3 - ((2 + 5 + 5) / 3));
+  CHECK(model.value() == 3 - ((2 + 5 + 5) / 3.0));
   CHECK(stepper.global_step() == 1);
   CHECK(stepper.run().batch_index() == 1);
-  CHECK(stepper.end_epoch().at("train_loss") == 3 * (2 + 5 + 5) / 3);
+  CHECK(stepper.end_epoch().at("train_loss") == 3 * (2 + 5 + 5) / 3.0);
+}
+
+TEST_CASE("a window whose first backward threw starts anew") {
+  struct Refusing : Scalar {
+    void on_after_backward(Run&) override {
+      if (std::exchange(refuses, false)) {
+        throw std::runtime_error("refused");
+      }
+    }
+    bool refuses = true;
+  } model;
+  levin::Stepper stepper(model, descending());
+  CHECK_THROWS_WITH(stepper.step({{"x", numbers("[9]")}}), "refused");
+  stepper.step({{"x", numbers("[1]")}});
+  CHECK(model.value() == -1);
 }
 
 TEST_CASE("a Stepper and a Trainer on the same batches write the same run") {

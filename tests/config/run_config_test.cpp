@@ -16,6 +16,9 @@ TEST_CASE("all that needs no model is checked when the Trainer is made") {
        "regularizers[0].every_n_steps"},
       {R"({"metrics": [{"name": "accuracy", "stages": ["fit"]}]})",
        "metrics[0].stages"},
+      {R"({"metrics": [{"name": "l2", "weight": 1}]})", "metrics[0].name"},
+      {R"({"plugin_path": ["."], "metrics": [{"name": "mine"}]})",
+       "plugin_path"},
       {R"({"callbacks": [{"name": "ema", "weight": 1}]})",
        "callbacks[0].weight"},
   }));

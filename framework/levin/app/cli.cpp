@@ -137,8 +137,8 @@ auto construct_from(const Options& options, const Make& make) {
 int run_commands(const Arguments& arguments, const Program& program) {
   const Options config = config_of(arguments);
   if (arguments.prints_config) {
-    const RunConfig parsed(config, Driver::kTrainer);
-    find_plugins(parsed, program.registry);
+    const RunConfig parsed =
+        parse_config(config, program.registry, Driver::kTrainer);
     std::cout << parsed.json.to_json() << '\n';
     return 0;
   }

@@ -4,7 +4,6 @@
 
 #include <levin/app/startup.h>
 #include <levin/callbacks/builtin.h>
-#include <levin/loader/plugin_catalog.h>
 #include <levin/support/random.h>
 
 namespace levin::detail {
@@ -49,22 +48,14 @@ uint64_t seed_everything(const RunConfig& config, const Group& group) {
 
 }  // namespace
 
-Registry find_plugins(const RunConfig& config, const Registry& registry) {
-  Registry complete = with_builtin_callbacks(registry);
-  for (const PluginPath& entry : config.plugin_paths) {
-    complete.add_path(entry.path);
-  }
-  for (const PluginSpec& plugin : config.plugins) {
-    plugin.find_in(*complete.catalog());
-  }
-  return complete;
+RunConfig parse_config(const Options& config, const Registry& registry,
+                       Driver driver) {
+  return {config, with_builtin_callbacks(registry), driver};
 }
 
 Environment start_up(const Options& config, const Registry& registry,
                      std::optional<Group> own_group, Driver driver) {
-  const RunConfig parsed(config, driver);
-  const Registry plugins = find_plugins(parsed, registry);
-
+  const RunConfig parsed = parse_config(config, registry, driver);
   const JoinedGroup joined = join_ranks(parsed.trainer, std::move(own_group));
   const Placement placement = parsed.trainer.placement(joined.local_rank);
   ProcessSettings process = parsed.trainer.process_settings();
@@ -76,7 +67,6 @@ Environment start_up(const Options& config, const Registry& registry,
   }
 
   return {.config = parsed,
-          .registry = plugins,
           .group = joined.group,
           .placement = placement,
           .process = process,

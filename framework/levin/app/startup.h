@@ -7,12 +7,11 @@
 
 namespace levin::detail {
 
-/// The program's registry, with the built-in callbacks and the config's plugin
-/// paths. It looks up every plugin that the config names.
-Registry find_plugins(const RunConfig& config, const Registry& registry);
+/// Parses and checks the config, with the built-in callbacks among its plugins.
+RunConfig parse_config(const Options& config, const Registry& registry,
+                       Driver driver);
 
-/// Parses and checks the config, joins the other processes, and seeds LibTorch
-/// if the config has a seed.
+/// Also joins the other processes, and seeds LibTorch if the config has a seed.
 Environment start_up(const Options& config, const Registry& registry,
                      std::optional<Group> own_group, Driver driver);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <levin/config/run_config.h>
+#include <levin/loader/plugin_catalog.h>
 #include <levin/support/text.h>
 
 namespace levin::detail {
@@ -19,17 +20,28 @@ Names read_stages(const Options& entry) {
 
 }  // namespace
 
-MetricConfig::MetricConfig(const Options& entry)
-    : plugin(PluginKind::kMetric, entry),
+MetricConfig::MetricConfig(const Options& entry, const Catalog& catalog)
+    : plugin(PluginKind::kMetric, entry, catalog),
       on_step(entry.get("on_step", false)),
       stages(read_stages(entry)) {
   entry.reject_unknown_keys();
 }
 
-RunConfig::RunConfig(const Options& config, Driver driver)
+RunConfig::RunConfig(const Options& config, const Registry& registry,
+                     Driver driver)
     : json(config.merged({})),
       seed(json.find<int64_t>("seed", Range::at_least(0))),
-      trainer(json["trainer"], driver) {
+      trainer(json["trainer"], driver),
+      registry(registry) {
+  // A misspelled key is reported before the errors that it would cause. Levin
+  // never reads the last three, which are for the program and for editors.
+  for (const char* key :
+       {"optimizer", "lr_scheduler", "plugin_paths", "losses", "regularizers",
+        "metrics", "callbacks", "model", "data", "$schema"}) {
+    json.contains(key);
+  }
+  json.reject_unknown_keys();
+
   if (json.contains("optimizer")) {
     optimizer.emplace(json["optimizer"]);
   }
@@ -37,12 +49,6 @@ RunConfig::RunConfig(const Options& config, Driver driver)
     lr_scheduler.emplace(json["lr_scheduler"]);
   }
   read_plugins();
-
-  // These are the program's and the editor's.
-  for (const char* key : {"model", "data", "$schema"}) {
-    json.contains(key);
-  }
-  json.reject_unknown_keys();
 
   if (trainer.keys.find<bool>("enable_checkpointing") == false &&
       lists_callback("model_checkpoint")) {
@@ -55,19 +61,22 @@ void RunConfig::read_plugins() {
   for (const auto& entry : json["plugin_paths"].items()) {
     plugin_paths.push_back(
         {.path = entry.as<std::filesystem::path>(), .place = entry});
+    registry.add_path(plugin_paths.back().path);
   }
+  const Catalog& catalog = *registry.catalog();
 
-  terms = read_terms(json);
+  terms = read_terms(json, catalog);
   for (const TermConfig& term : terms) {
     plugins.push_back(term.plugin);
   }
   for (const auto& entry : json["metrics"].items()) {
-    plugins.push_back(metrics.emplace_back(entry).plugin);
+    plugins.push_back(metrics.emplace_back(entry, catalog).plugin);
   }
   check_labels(plugins);
 
   for (const auto& entry : json["callbacks"].items()) {
-    plugins.push_back(callbacks.emplace_back(PluginKind::kCallback, entry));
+    plugins.push_back(
+        callbacks.emplace_back(PluginKind::kCallback, entry, catalog));
     entry.reject_unknown_keys();
   }
   check_labels(callbacks);

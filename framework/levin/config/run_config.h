@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <levin/config/trainer_config.h>
+#include <levin/loader/registry.h>
 #include <levin/objective/term_config.h>
 #include <levin/optim/optimizer_config.h>
 #include <levin/optim/scheduler.h>
@@ -16,7 +17,7 @@ namespace levin::detail {
 
 /// An entry of "metrics", parsed and checked.
 struct MetricConfig {
-  explicit MetricConfig(const Options& entry);
+  MetricConfig(const Options& entry, const Catalog& catalog);
 
   PluginSpec plugin;
   bool on_step;
@@ -33,7 +34,7 @@ struct PluginPath {
 /// what needs the model or the data is checked later: a plugin's own options,
 /// the patterns of parameter groups, and fractions of a loader's length.
 struct RunConfig {
-  RunConfig(const Options& config, Driver driver);
+  RunConfig(const Options& config, const Registry& registry, Driver driver);
 
   bool lists_callback(std::string_view name) const;
 
@@ -47,6 +48,10 @@ struct RunConfig {
   std::optional<SchedulerConfig> lr_scheduler;
 
   std::vector<PluginPath> plugin_paths;
+
+  /// The given registry, with those paths added.
+  Registry registry;
+
   std::vector<TermConfig> terms;
   std::vector<MetricConfig> metrics;
   std::vector<PluginSpec> callbacks;

@@ -7,7 +7,7 @@
 namespace levin::detail {
 
 PluginInstance::PluginInstance(const PluginSpec& spec, const Context& parent)
-    : factory_(spec.find_in(*parent.data().host->catalog)),
+    : factory_(spec.factory),
       label_(spec.label),
       context_(context_for(parent, label_)),
       plugin_(construct(factory_, spec.options, context_)) {}

@@ -5,11 +5,26 @@
 #include <levin/loader/plugin_spec.h>
 
 namespace levin::detail {
+namespace {
 
-PluginSpec::PluginSpec(PluginKind kind, const Options& entry)
+PluginFactory find_factory(PluginKind kind, const Options& name,
+                           const Catalog& catalog) {
+  const auto text = name.as<std::string>();
+  try {
+    return catalog.find(kind, text);
+  } catch (const Error& error) {
+    name.fail(error.what());
+  }
+}
+
+}  // namespace
+
+PluginSpec::PluginSpec(PluginKind kind, const Options& entry,
+                       const Catalog& catalog)
     : kind(kind),
       place(entry),
       name(entry.get<std::string>("name")),
+      factory(find_factory(kind, entry["name"], catalog)),
       label(entry.find<std::string>("as").value_or(name)),
       options(entry["options"]) {
   if (entry.contains("as") &&
@@ -19,14 +34,6 @@ PluginSpec::PluginSpec(PluginKind kind, const Options& entry)
         label));
   }
   options.keys();  // fails unless it is an object
-}
-
-PluginFactory PluginSpec::find_in(const Catalog& catalog) const {
-  try {
-    return catalog.find(kind, name);
-  } catch (const Error& error) {
-    place["name"].fail(error.what());
-  }
 }
 
 void check_labels(const std::vector<PluginSpec>& specs) {

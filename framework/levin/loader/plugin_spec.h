@@ -9,14 +9,13 @@ namespace levin::detail {
 
 /// The "name", "as" and "options" of an entry in one of the config's lists.
 struct PluginSpec {
-  PluginSpec(PluginKind kind, const Options& entry);
-
-  /// Looks the name up. A failure is reported at the name's place.
-  PluginFactory find_in(const Catalog& catalog) const;
+  /// Looks the name up in the catalog. A failure is reported at its place.
+  PluginSpec(PluginKind kind, const Options& entry, const Catalog& catalog);
 
   PluginKind kind;
   Options place;
   std::string name;
+  PluginFactory factory;
 
   /// The entry's "as", or else its name.
   std::string label;

@@ -1,5 +1,6 @@
 // The public face of TermPipeline, for plugins and hand-written loops.
 #include <levin/objective/term_pipeline.h>
+#include <levin/plugin/context_data.h>
 #include <levin/plugin/objective.h>
 
 namespace levin {
@@ -11,7 +12,8 @@ struct Objective::Data {
 Objective::Objective(const Options& config, const Context& context,
                      const ObjectiveOptions& options)
     : data_(std::make_unique<Data>(Data{
-          .terms = {detail::read_terms(config), context, options, nullptr}})) {}
+          .terms = {detail::read_terms(config, *context.data().host->catalog),
+                    context, options, nullptr}})) {}
 
 Objective::Objective(Objective&& other) noexcept = default;
 Objective& Objective::operator=(Objective&& other) noexcept = default;

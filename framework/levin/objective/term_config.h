@@ -10,7 +10,7 @@ namespace levin::detail {
 
 /// An entry of "losses" or "regularizers", parsed and checked.
 struct TermConfig {
-  TermConfig(PluginKind kind, const Options& entry);
+  TermConfig(PluginKind kind, const Options& entry, const Catalog& catalog);
 
   WeightSchedule weight;
   int64_t every_n_steps;
@@ -18,6 +18,7 @@ struct TermConfig {
 };
 
 /// The config's losses, and then its regularizers.
-std::vector<TermConfig> read_terms(const Options& config);
+std::vector<TermConfig> read_terms(const Options& config,
+                                   const Catalog& catalog);
 
 }  // namespace levin::detail

@@ -32,6 +32,7 @@ class LEVIN_API Optimizer {
   Optimizer(std::shared_ptr<torch::optim::Optimizer> optimizer,
             const NamedTensors& names);
 
+  /// For the framework's own use.
   explicit Optimizer(std::shared_ptr<detail::OptimizerParts> parts);
 
   /// Updates the parameters that have a gradient. Only L-BFGS needs the

@@ -10,7 +10,7 @@
 
 namespace levin::detail {
 
-class Updater;
+struct PluginUpdater;
 
 /// What is behind an Optimizer handle.
 struct OptimizerParts {
@@ -29,14 +29,15 @@ struct OptimizerParts {
 
   std::optional<Scheduler> scheduler;
 
-  /// Under manual optimization, Optimizer::step() calls this, so that the step
-  /// goes through the run's Updater. That calls step() again for the update.
+  /// Under manual optimization, Optimizer::step() calls this function, which
+  /// hands the step to the run's Updater. When the Updater calls step() in
+  /// turn, the flag is set, and step() only runs the algorithm.
   std::function<void(const Closure&)> managed_step;
   bool is_in_managed_step = false;
 
   /// For a plugin's own optimizer, Context::minimize keeps its Updater here, so
-  /// that the gradient buckets are built only once.
-  std::shared_ptr<Updater> updater;
+  /// that the gradient buckets are not built again on every step.
+  std::shared_ptr<PluginUpdater> plugin_updater;
 };
 
 }  // namespace levin::detail

@@ -12,6 +12,14 @@
 #include <levin/support/text.h>
 
 namespace levin {
+
+/// An Updater, and what its gradient buckets were built for.
+struct detail::PluginUpdater {
+  std::weak_ptr<const Host> host;
+  std::vector<bool> requires_grad;
+  Updater updater;
+};
+
 namespace {
 
 template <typename Map>
@@ -30,20 +38,28 @@ const typename Map::mapped_type& find_offer(const Map& offers,
       detail::no_such(what, name, names), name));
 }
 
-/// The Updater of a plugin's own optimizer. It is kept between steps, unless
-/// the optimizer turns up in the context of another run.
+/// The Updater of a plugin's own optimizer. It is only built again if another
+/// run uses the optimizer, or if a parameter has been frozen or unfrozen.
 detail::Updater& updater_of(const Optimizer& optimizer,
-                            const detail::Host& host) {
-  auto& updater = optimizer.parts().updater;
-  if (!updater || updater->options().scaler != host.scaler) {
-    updater = std::make_shared<detail::Updater>(
-        std::make_shared<detail::GradientSync>(host.group,
-                                               optimizer.parameters()),
-        detail::UpdaterOptions{.group = host.group,
-                               .scaler = host.scaler,
-                               .only_parameters = &optimizer.parameters()});
+                            const std::shared_ptr<detail::Host>& host) {
+  const NamedTensors& parameters = optimizer.parameters();
+  std::vector<bool> requires_grad;
+  for (const auto& parameter : parameters) {
+    requires_grad.push_back(parameter->requires_grad());
   }
-  return *updater;
+
+  auto& kept = optimizer.parts().plugin_updater;
+  if (!kept || kept->host.lock() != host ||
+      kept->requires_grad != requires_grad) {
+    const detail::Updater updater(
+        std::make_shared<detail::GradientSync>(host->group, parameters),
+        {.group = host->group,
+         .scaler = host->scaler,
+         .only_parameters = &parameters});
+    kept = std::make_shared<detail::PluginUpdater>(detail::PluginUpdater{
+        .host = host, .requires_grad = requires_grad, .updater = updater});
+  }
+  return kept->updater;
 }
 
 }  // namespace
@@ -136,7 +152,7 @@ void Context::claim(const Network& network) const {
 
 void Context::minimize(Optimizer& optimizer, const at::Tensor& loss,
                        double weight) const {
-  detail::Updater& updater = updater_of(optimizer, *data_->host);
+  detail::Updater& updater = updater_of(optimizer, data_->host);
   updater.begin_window(optimizer);
   if (loss.defined()) {
     if (data_->host->checks_finite && !std::isfinite(detail::value_of(loss))) {

@@ -6,7 +6,6 @@
 
 #include <levin/config/run_config.h>
 #include <levin/core/group.h>
-#include <levin/loader/registry.h>
 
 namespace levin::detail {
 
@@ -16,7 +15,6 @@ class CallbackList;
 /// one Trainer share it.
 struct Environment {
   RunConfig config;
-  Registry registry;
   Group group;
   Placement placement;
   ProcessSettings process;

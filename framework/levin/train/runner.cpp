@@ -33,7 +33,7 @@ Context place_module(const Environment& environment, torch::nn::Module& module,
     options = options.dtype(parameters.front()->scalar_type());
   }
 
-  return root_context({.catalog = environment.registry.catalog(),
+  return root_context({.catalog = environment.config.registry.catalog(),
                        .group = environment.group,
                        .tensor_options = options,
                        .checks_finite = environment.config.trainer.check_finite,

@@ -60,6 +60,12 @@ void Runner::fit(const Loader& train, const LoaderList& validation) {
              control_);
   end_fit();
 
+  // From here on, the optimizers' step() is plain again, without hooks or sync.
+  state_ = {};
+  loop_.reset();
+  step_.reset();
+  optimization_.reset();
+
   // The program after the fit has the same model on every rank again, and
   // draws the same numbers.
   if (group_.size() > 1) {
@@ -104,7 +110,7 @@ StateDict Runner::start_fit(const Loader* train, const LoaderList& validation) {
 
   seed_each_rank(environment_.seed, group_.rank(), view_.device());
   if (checkpoint) {
-    state_.load(checkpoint->state, group_, LoadOrder::kLast);
+    state_.load(checkpoint->state, group_, LoadOrder::kAfterStartHooks);
   }
   control_.sync_stop_flags();
   return extra;
@@ -181,9 +187,9 @@ void Runner::register_state() {
   using enum StateScope;
   torch::nn::Module& module = model_.as_module();
 
-  state_.add("seed", random_->seed);
+  state_.add(kSeedEntry, random_->seed);
   state_.add(
-      "progress", [this](StateDict& state) { progress_.save(state); },
+      kProgressEntry, [this](StateDict& state) { progress_.save(state); },
       [this](const StateDict& state) {
         progress_.load(state);
         context_.set_step(progress_.global_step, progress_.epoch);
@@ -191,7 +197,7 @@ void Runner::register_state() {
   state_.add("results", metrics_);
   state_.add("loss_scaler", *scaler_);
   state_.add("terms", *terms_);
-  state_.add("callbacks", callbacks_);
+  state_.add(kCallbacksEntry, callbacks_);
   for (size_t i = 0; Optimizer& optimizer : optimizers_.all()) {
     state_.add(fmt::format("optimizers/{}", i++), optimizer);
   }
@@ -207,19 +213,20 @@ void Runner::register_state() {
       [&module](const StateDict& state) {
         assign_weights(buffers_of(module), state);
       },
-      {.scope = kOtherRanks});
+      {.scope = kAllButRankZero});
   state_.add(
       "terms", [this](StateDict& state) { terms_->save_regularizers(state); },
       [this](const StateDict& state) { terms_->load(state); },
-      {.scope = kOtherRanks});
+      {.scope = kAllButRankZero});
   state_.add("metrics", *train_metrics_, {.scope = kPerRank});
   state_.add("validation", *validation_, {.scope = kPerRank});
 
   state_.add("random", global_generators_,
-             {.scope = kPerRank, .order = LoadOrder::kLast});
-  state_.add(
-      "random/plugins", *random_,
-      {.scope = kPerRank, .order = LoadOrder::kLast, .loads_if_absent = true});
+             {.scope = kPerRank, .order = LoadOrder::kAfterStartHooks});
+  state_.add("random/plugins", *random_,
+             {.scope = kPerRank,
+              .order = LoadOrder::kAfterStartHooks,
+              .loads_if_absent = true});
 }
 
 TrainingSetup Runner::training_setup() const {
@@ -240,7 +247,7 @@ void Runner::save(const std::filesystem::path& path, const StateDict& extra) {
 StateDict Runner::load(const std::filesystem::path& path) {
   const Checkpoint checkpoint = read_checkpoint(path);
   StateDict extra = load_checkpoint(checkpoint);
-  state_.load(checkpoint.state, group_, LoadOrder::kLast);
+  state_.load(checkpoint.state, group_, LoadOrder::kAfterStartHooks);
   control_.sync_stop_flags();
   return extra;
 }

@@ -43,8 +43,9 @@ TEST_CASE("one entry saves and loads a number, or a part") {
   StateRegistry registry;
   registry.add("rate", rate);
   registry.add("rate_changes", shared);
-  registry.add("draws", own,
-               {.scope = StateScope::kPerRank, .order = LoadOrder::kLast});
+  registry.add(
+      "draws", own,
+      {.scope = StateScope::kPerRank, .order = LoadOrder::kAfterStartHooks});
 
   const StateDict state = saved_by(registry);
   CHECK(state.names() == std::vector<std::string>{"ranks/0/draws/count", "rate",
@@ -57,7 +58,7 @@ TEST_CASE("one entry saves and loads a number, or a part") {
   CHECK(rate == 0.5);
   CHECK(shared.count == 2);
   CHECK(own.count == 0);
-  registry.load(state, {}, LoadOrder::kLast);
+  registry.load(state, {}, LoadOrder::kAfterStartHooks);
   CHECK(own.count == 3);
 
   CHECK_THROWS_WITH(registry.add("rate", rate), ContainsSubstring("twice"));

@@ -81,3 +81,15 @@ TEST_CASE("each manual step is clipped, after the loss scale is taken out") {
   CHECK(model.value() == -(1 + 2));
   CHECK(model.v.item<double>() == 0.5 * (1 + 2));
 }
+
+TEST_CASE("a step in teardown is the optimizer's alone") {
+  struct Late : TwoPlayers {
+    void teardown(Run& run) override {
+      run.optimizers()[0].step();
+      steps_at_the_end = run.global_step();
+    }
+    int64_t steps_at_the_end = 0;
+  } model;
+  Trainer(quiet()).fit(model, ones(1));
+  CHECK(model.steps_at_the_end == 2);
+}

@@ -21,6 +21,11 @@ constexpr std::string_view kStatePrefix = "levin/";
 /// Under that prefix: what hooks and Stepper::save have added.
 constexpr std::string_view kExtraPrefix = "extra/";
 
+/// The entries of the state that are also read without a fit.
+constexpr const char* kSeedEntry = "seed";
+constexpr const char* kProgressEntry = "progress";
+constexpr const char* kCallbacksEntry = "callbacks";
+
 constexpr const char* kFormatKey = "levin.format";
 constexpr const char* kConfigKey = "levin.config";
 constexpr const char* kSetupKey = "levin.setup";
@@ -35,6 +40,11 @@ struct Checkpoint {
 
   /// Nanoseconds since 1970.
   int64_t saved_at() const;
+
+  /// The state that one entry saved.
+  StateDict entry(const std::string& name) const {
+    return state.under(name + "/");
+  }
 };
 
 /// Checks the format and the checksum.

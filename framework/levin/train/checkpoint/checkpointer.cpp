@@ -30,6 +30,7 @@ void write_files(const SavePlan& plan, const TensorFile& contents) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the hooks add to it
 void Checkpointer::save(const SavePlan& plan, StateDict extra) {
   StateDict state = parts_.state.save_shared(parts_.group);
   parts_.hooks.call(&Hooks::on_save_checkpoint, extra);

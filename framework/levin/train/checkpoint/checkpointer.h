@@ -34,7 +34,8 @@ class Checkpointer {
   /// Every rank calls this, and rank 0 writes. The hooks add to `extra`.
   void save(const SavePlan& plan, StateDict extra = {});
 
-  /// Loads all but the entries that come last, and returns the extra state.
+  /// Loads the weights and the entries that go with them. Returns the extra
+  /// state.
   StateDict load(const Checkpoint& checkpoint);
 
  private:

@@ -48,9 +48,9 @@ EvaluationState restore_for_evaluation(
   }
 
   EvaluationState state;
-  state.progress.load(saved->state.under("progress/"));
+  state.progress.load(saved->entry(kProgressEntry));
   const EvaluationState::HookState hooks{
-      .callbacks = without_loggers(saved->state.under("callbacks/")),
+      .callbacks = without_loggers(saved->entry(kCallbacksEntry)),
       .extra = saved->state.under(kExtraPrefix)};
   if (!hooks.callbacks.empty() || !hooks.extra.empty()) {
     state.hooks = hooks;

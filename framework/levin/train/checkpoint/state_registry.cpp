@@ -85,7 +85,7 @@ StateDict StateRegistry::gather_rank_state(const Group& group) const {
   for (const Entry& entry : entries_) {
     const StateScope scope = entry.options.scope;
     if (scope != StateScope::kShared &&
-        (scope != StateScope::kOtherRanks || group.rank() > 0)) {
+        (scope != StateScope::kAllButRankZero || group.rank() > 0)) {
       StateDict part;
       entry.save(part);
       own.insert(entry.prefix, part);

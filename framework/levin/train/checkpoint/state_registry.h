@@ -24,7 +24,7 @@ enum class StateScope : uint8_t {
   kPerRank,
 
   /// Like kPerRank, but rank 0 saves none, since its version is saved already.
-  kOtherRanks,
+  kAllButRankZero,
 
   /// Each rank holds a share of a sum. After a resume on fewer ranks, one rank
   /// is handed several shares, and after one on more ranks it may get none.
@@ -37,8 +37,9 @@ enum class StateScope : uint8_t {
 enum class LoadOrder : uint8_t {
   kWithWeights,
 
-  /// After the hooks that start a fit, which may draw random numbers.
-  kLast,
+  /// For state that the hooks which start a fit may change, such as that of a
+  /// random generator.
+  kAfterStartHooks,
 };
 
 struct StateOptions {

@@ -7,6 +7,7 @@
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/state_registry.h>
 #include <levin/train/checkpoint/training_setup.h>
+#include <levin/train/loop/progress.h>
 #include <levin/train/weights.h>
 
 namespace levin::detail {
@@ -35,14 +36,16 @@ std::string count_text(std::optional<int64_t> count) {
 /// Whether the saved state stays valid if this part of the setup changes.
 bool may_change(const std::string& key, const Checkpoint& checkpoint) {
   if (key == "batches") {
-    return checkpoint.state.integer("progress/is_epoch_open") == 0;
+    Progress saved;
+    saved.load(checkpoint.entry(kProgressEntry));
+    return !saved.is_epoch_open;
   }
   return key == "metrics" || key == "schedulers" || key.ends_with("callbacks");
 }
 
 void warn_of_other_seed(const Checkpoint& checkpoint,
                         std::optional<int64_t> configured) {
-  const int64_t saved = checkpoint.state.integer("seed");
+  const int64_t saved = checkpoint.state.integer(kSeedEntry);
   if (configured && *configured != saved) {
     warn(fmt::format(
         "seed: {} in the checkpoint, {} now. Levin keeps using the seed that "

@@ -31,8 +31,16 @@ void TrainingLoop::train_batch(Batch batch, bool is_last) {
       .is_last = is_last || progress_.batches_in_window + 1 >=
                                 parts_.config.accumulate_grad_batches};
 
+  run_batch(std::move(batch), position, is_last);
+  if (position.is_last) {
+    reach_step_boundary();
+  }
+}
+
+void TrainingLoop::run_batch(Batch batch, WindowPosition position,
+                             bool ends_data) {
+  const c10::AutoGradMode with_gradients(true);
   {
-    const c10::AutoGradMode with_gradients(true);
     const auto scope = training_batch_scope(parts_.log);
     batch = parts_.step.place(std::move(batch));
 
@@ -41,7 +49,7 @@ void TrainingLoop::train_batch(Batch batch, bool is_last) {
     if (position.is_last) {
       parts_.schedule.on(Event::kWeightsUpdated);
     }
-    if (is_last) {
+    if (ends_data) {
       mark_data_done();
     }
     parts_.reporter.after_batch(step, batch);
@@ -52,17 +60,12 @@ void TrainingLoop::train_batch(Batch batch, bool is_last) {
   ++progress_.batches_in_all;
   progress_.is_validation_due = parts_.plan.validates_after_batch(progress_);
   if (position.is_last) {
-    count_window();
-    finish_window();
+    end_window();
   }
 }
 
 void TrainingLoop::end_data() {
   open_epoch();
-  if (progress_.is_data_done) {
-    return;
-  }
-
   const bool is_window_open = progress_.batches_in_window > 0;
   if (is_window_open) {
     {
@@ -71,22 +74,25 @@ void TrainingLoop::end_data() {
       parts_.schedule.on(Event::kWeightsUpdated);
       parts_.log.training_meters().commit(1);
     }
-    count_window();
+    end_window();
   }
 
   mark_data_done();
   progress_.is_validation_due = parts_.plan.validates_after_stream(progress_);
   if (is_window_open) {
-    finish_window();
+    reach_step_boundary();
   }
 }
 
 void TrainingLoop::mark_data_done() {
-  parts_.schedule.on(Event::kDataEnded);
+  // A Stepper may have loaded a checkpoint from the very end of an epoch.
+  if (!progress_.is_data_done) {
+    parts_.schedule.on(Event::kDataEnded);
+  }
   progress_.is_data_done = true;
 }
 
-void TrainingLoop::count_window() {
+void TrainingLoop::end_window() {
   const int64_t period = parts_.config.log_every_n_steps;
   if (period > 0 && (progress_.windows + 1) % period == 0) {
     parts_.log.write_row(
@@ -98,7 +104,7 @@ void TrainingLoop::count_window() {
 }
 
 // If a validation is due, the step's values are only complete after it.
-void TrainingLoop::finish_window() {
+void TrainingLoop::reach_step_boundary() {
   if (!progress_.is_validation_due) {
     parts_.schedule.on(Event::kStepValuesLogged);
   }

@@ -55,11 +55,13 @@ class TrainingLoop {
   void close_epoch();
 
  private:
-  /// Writes the row of a window that has ended, if one is due, and counts it.
-  void count_window();
+  void run_batch(Batch batch, WindowPosition position, bool ends_data);
 
-  /// What follows a window once it is known whether a validation is due.
-  void finish_window();
+  /// Writes the window's row if one is due, and starts the next window.
+  void end_window();
+
+  /// Lets the scheduler and the monitors act on the step that has ended.
+  void reach_step_boundary();
 
   void mark_data_done();
   Results take_epoch_row();

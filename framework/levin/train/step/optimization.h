@@ -58,7 +58,8 @@ class Optimization {
 
   virtual bool is_manual() const = 0;
 
-  /// These stand before the forward pass and after the terms.
+  /// The step calls begin_batch() before the forward pass, and end_batch() once
+  /// it has the total.
   virtual void begin_batch(int64_t /*samples*/) {}
   virtual void end_batch(const BatchLoss& loss, WindowPosition position) = 0;
 
