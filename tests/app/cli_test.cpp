@@ -116,3 +116,31 @@ TEST_CASE("the progress bar is live on a terminal, and plain lines elsewhere") {
                         ContainsSubstring("▁") &&
                         ContainsSubstring("\nglobal_average_loss"));
 }
+
+TEST_CASE("a command that has no loader shows before the fit") {
+  class TrainingOnly : public levin::DataModule {
+    std::unique_ptr<levin::Loader> train_dataloader() override {
+      return std::make_unique<levin::TensorLoader>(ones(1));
+    }
+    std::unique_ptr<levin::Loader> test_dataloader() override {
+      return train_dataloader();
+    }
+  };
+  const TempDir root;
+  const auto config =
+      root.write("config.json", writing_to(root / "runs").to_json());
+  const CapturedErrors errors;
+  const auto fit_and = [&](const char* command) {
+    const std::array words = {"prog", "fit", command, "--config",
+                              config.c_str()};
+    return levin::cli<Scalar, TrainingOnly>(words.size(), words.data());
+  };
+
+  CHECK(fit_and("predict") == 1);
+  CHECK(fit_and("validate") == 1);
+  CHECK_THAT(errors.text(),
+             ContainsSubstring("does not override predict_dataloader") &&
+                 ContainsSubstring("does not override val_dataloader"));
+  CHECK_FALSE(fs::exists(root / "runs"));
+  CHECK(fit_and("test") == 0);
+}

@@ -138,3 +138,81 @@ TEST_CASE("a Stepper and a Trainer on the same batches write the same run") {
   CHECK(files_in(stepper_root / "version_0/checkpoints") ==
         files_in(trainer_root / "version_0/checkpoints"));
 }
+
+TEST_CASE("after load, a Stepper has only the state of the file") {
+  /// It counts batches, and saves nothing until it has seen one.
+  struct Count final : levin::Metric {
+    static constexpr std::string_view name() { return "count"; }
+    void update(const Batch&, const Step&) override { ++count; }
+    Tensor compute(levin::Group&) override { return torch::tensor(count); }
+    void reset() override { count = 0; }
+    int64_t count = 0;
+  };
+  const TempDir folder;
+  Scalar model;
+  levin::Stepper stepper(model,
+                         descending(R"({"metrics": [{"name": "count"}]})"),
+                         levin::Registry().add<Count>());
+  stepper.save(folder / "start.ckpt");
+
+  stepper.run().request_stop();
+  stepper.step({{"x", numbers("[1]")}});
+  model.w.requires_grad_(false);
+  REQUIRE(stepper.should_stop());
+
+  stepper.load(folder / "start.ckpt");
+  CHECK_FALSE(stepper.should_stop());
+  CHECK_FALSE(stepper.run().report().total().defined());
+  stepper.step({{"x", numbers("[2]")}});
+  CHECK(model.value() == -2);
+  CHECK(stepper.end_epoch().at("train_count") == 1);
+}
+
+TEST_CASE("a Stepper that loads the state of an early stop is stopped") {
+  const TempDir folder;
+  const auto config = descending(R"({"trainer": {"max_epochs": 9},
+    "callbacks": [{"name": "early_stopping",
+                   "options": {"monitor": "train_loss", "stopping_threshold": 1}}]})");
+  const CapturedErrors notices;
+  Scalar model;
+  levin::Stepper stepper(model, config);
+  stepper.step({{"x", numbers("[1]")}});
+  stepper.end_epoch();
+  REQUIRE(stepper.should_stop());
+  stepper.save(folder / "a.ckpt");
+  stepper.load(folder / "a.ckpt");
+  CHECK(stepper.should_stop());
+}
+
+TEST_CASE("what a program logs between two steps is written") {
+  const TempDir root;
+  Scalar model;
+  levin::Stepper stepper(model, descending_in(root));
+  const Batch batch = {{"x", numbers("[1]")}};
+
+  stepper.step(batch);
+  stepper.run().log("return", 1);
+  stepper.run().log("length", 8, {.on_epoch = true});
+  stepper.step(batch);
+  stepper.run().log("return", torch::tensor(3), {.on_step = true});
+  CHECK(logged_rows(root / "version_0") ==
+        std::vector<Row>{{{"epoch", 0}, {"step", 0}, {"return", 1}},
+                         {{"epoch", 0}, {"step", 1}, {"return", 3}}});
+
+  const auto results = stepper.end_epoch();
+  CHECK(results.at("return") == 2);
+  CHECK(results.at("length") == 8);
+  stepper.run().log("return", 5);
+  CHECK(logged(root / "version_0", "return").back() == 5);
+}
+
+TEST_CASE("a Stepper's checkpoint leaves the module's mode to the program") {
+  const TempDir folder;
+  Scalar model;
+  levin::Stepper stepper(model, descending());
+  model.eval();
+  stepper.save(folder / "a.ckpt");
+  model.train();
+  stepper.load(folder / "a.ckpt");
+  CHECK(model.is_training());
+}

@@ -15,6 +15,7 @@ CLASSES = {
     "plateau": lr_scheduler.ReduceLROnPlateau,
 }
 WARMUP = {"steps": 4, "start_factor": 0.1}
+RATE_BY_HAND = 0.03
 MONITORED = [5, 4, 4, 4.1, 3.9999, 4, 3, 3, 3, 3, 3, 3.5, 2.95, 3, 3] * 2
 
 SPECS = [
@@ -60,7 +61,7 @@ SPECS = [
 ]
 
 
-def rates(spec: dict) -> list[float]:
+def rates(spec: dict, set_by_hand_at: int | None = None) -> list[float]:
     optimizer = torch.optim.SGD([torch.nn.Parameter(torch.zeros(1))], lr=0.5)
     scheduler = CLASSES[spec["name"]](optimizer, **spec["options"])
     if "warmup" in spec:
@@ -70,7 +71,9 @@ def rates(spec: dict) -> list[float]:
         scheduler = lr_scheduler.SequentialLR(optimizer, [warmup, scheduler], [WARMUP["steps"]])
 
     seen = []
-    for value in MONITORED:
+    for step, value in enumerate(MONITORED):
+        if step == set_by_hand_at:
+            optimizer.param_groups[0]["lr"] = RATE_BY_HAND
         seen.append(optimizer.param_groups[0]["lr"])
         optimizer.step()
         scheduler.step(*([value] if "monitor" in spec else []))
@@ -79,4 +82,8 @@ def rates(spec: dict) -> list[float]:
 
 if __name__ == "__main__":
     cases = [{"spec": spec, "rates": rates(spec)} for spec in SPECS]
+    by_hand = [
+        {"spec": spec, "at": at, "rates": rates(spec, at)} for spec in SPECS for at in (2, 12)
+    ]
     write("schedulers", {"monitored": MONITORED, "cases": cases})
+    write("rates_by_hand", {"monitored": MONITORED, "rate": RATE_BY_HAND, "cases": by_hand})

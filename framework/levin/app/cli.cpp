@@ -116,6 +116,17 @@ void check_writable(const fs::path& file) {
   const AtomicFile never_committed(file);
 }
 
+/// So that a missing loader shows before the commands that come first have run.
+void check_has_data(const Names& commands, const Program& program) {
+  for (const auto& command : commands) {
+    if (std::ranges::count(program.commands_without_data, command) > 0) {
+      throw Error(
+          fmt::format("{}: the data module does not override {}_dataloader",
+                      command, command == "validate" ? "val" : command));
+    }
+  }
+}
+
 /// A fit that a signal stops saves, unless checkpoints are off.
 void report_signal(const Trainer& trainer) {
   const bool can_resume =
@@ -143,6 +154,7 @@ int run_commands(const Arguments& arguments, const Program& program) {
     return 0;
   }
 
+  check_has_data(arguments.commands, program);
   Trainer trainer(config, program.registry);
   const auto data = construct_from(trainer.config()["data"], program.make_data);
   const auto model =

@@ -3,6 +3,8 @@
 #include <concepts>
 #include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include <levin/core/api.h>
 #include <levin/core/options.h>
@@ -19,6 +21,9 @@ struct Program {
       make_model;
   std::function<std::shared_ptr<DataModule>(const Options&)> make_data;
   Registry registry;
+
+  /// The commands whose loader the data module does not override.
+  std::vector<std::string> commands_without_data;
 };
 
 LEVIN_API int run_cli(int argc, const char* const* argv,
@@ -43,6 +48,36 @@ std::shared_ptr<Model> make_model(const Options& options,
   }
 }
 
+/// Whether a method is DataModule's own, which gives no loader.
+template <typename Method>
+concept IsDefaultLoader =
+    std::same_as<Method, decltype(&DataModule::test_dataloader)> ||
+    std::same_as<Method, decltype(&DataModule::test_dataloaders)>;
+
+// An override that is private or overloaded cannot be named, so it counts too.
+template <typename Data>
+std::vector<std::string> commands_without_data() {
+  std::vector<std::string> commands;
+  if constexpr (requires {
+                  requires IsDefaultLoader<decltype(&Data::val_dataloader)>;
+                  requires IsDefaultLoader<decltype(&Data::val_dataloaders)>;
+                }) {
+    commands.emplace_back("validate");
+  }
+  if constexpr (requires {
+                  requires IsDefaultLoader<decltype(&Data::test_dataloader)>;
+                  requires IsDefaultLoader<decltype(&Data::test_dataloaders)>;
+                }) {
+    commands.emplace_back("test");
+  }
+  if constexpr (requires {
+                  requires IsDefaultLoader<decltype(&Data::predict_dataloader)>;
+                }) {
+    commands.emplace_back("predict");
+  }
+  return commands;
+}
+
 }  // namespace detail
 
 /// A whole main():
@@ -57,10 +92,12 @@ std::shared_ptr<Model> make_model(const Options& options,
 template <std::derived_from<Trainable> Model,
           std::derived_from<DataModule> Data>
 int cli(int argc, const char* const* argv, const Registry& registry = {}) {
-  return detail::run_cli(argc, argv,
-                         {.make_model = detail::make_model<Model, Data>,
-                          .make_data = detail::make_from<Data>,
-                          .registry = registry});
+  return detail::run_cli(
+      argc, argv,
+      {.make_model = detail::make_model<Model, Data>,
+       .make_data = detail::make_from<Data>,
+       .registry = registry,
+       .commands_without_data = detail::commands_without_data<Data>()});
 }
 
 }  // namespace levin

@@ -42,7 +42,17 @@ class EarlyStopping final : public Monitor {
         divergence_threshold_(options.find<double>("divergence_threshold")) {}
 
   // A run that had stopped stays stopped, unless the options now allow more.
-  void on_train_start(Run& run) override { stop_if_due(run); }
+  void on_train_start(Run& run) override {
+    is_training_ = true;
+    stop_if_due(run);
+  }
+
+  // A Stepper can also load a checkpoint after training has started.
+  void on_load_checkpoint(Run& run, const StateDict& /*extra*/) override {
+    if (is_training_) {
+      stop_if_due(run);
+    }
+  }
 
   void check(const MonitorInput& input) override {
     if (!input.has_epoch_values() || input.config.fast_dev_run > 0 ||
@@ -128,6 +138,7 @@ class EarlyStopping final : public Monitor {
   double latest_ = 0;
   int64_t wait_ = 0;
   int64_t checked_at_ = -1;  // in batches, so that no value is checked twice
+  bool is_training_ = false;
   bool has_reported_ = false;
 };
 

@@ -1,3 +1,6 @@
+#include <set>
+
+#include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 
 #include <levin/callbacks/builtin.h>
@@ -6,6 +9,19 @@
 
 namespace levin::detail {
 namespace {
+
+bool can_average(const at::Tensor& weight) {
+  return weight.layout() == at::kStrided &&
+         (weight.is_floating_point() || weight.is_complex());
+}
+
+/// A copy in at least float32. A 16-bit average would round its small updates
+/// away.
+at::Tensor start_average(const at::Tensor& weight) {
+  const bool is_narrow = weight.is_floating_point() && weight.itemsize() < 4;
+  return weight.detach().to(is_narrow ? at::kFloat : weight.scalar_type(),
+                            /*non_blocking=*/false, /*copy=*/true);
+}
 
 class Ema final : public Callback {
  public:
@@ -34,11 +50,17 @@ class Ema final : public Callback {
         uses_buffers_(options.get("use_buffers", true)) {}
 
   void setup(Run& run) override {
+    const NamedTensors parameters = parameters_of(run.module());
     weights_.clear();
-    for (const auto& item : without_repeats(
-             uses_buffers_ ? run.weights() : parameters_of(run.module()))) {
-      if (item->is_floating_point()) {
-        weights_.insert(item.key(), item.value());
+    for (const auto& item :
+         without_repeats(uses_buffers_ ? run.weights() : parameters)) {
+      if (!can_average(item.value())) {
+        continue;
+      }
+      weights_.insert(item.key(), item.value());
+      if (!parameters.contains(item.key()) ||
+          !item->isfinite().all().item<bool>()) {
+        may_be_infinite_.insert(item.key());
       }
     }
   }
@@ -54,22 +76,20 @@ class Ema final : public Callback {
 
   void on_validation_start(Run& run) override {
     update_average(run);
-    swap();
+    use_averages();
   }
 
-  void on_validation_end(Run& /*run*/) override { swap(); }
-  void on_test_start(Run& /*run*/) override { swap(); }
-  void on_test_end(Run& /*run*/) override { swap(); }
-  void on_predict_start(Run& /*run*/) override { swap(); }
-  void on_predict_end(Run& /*run*/) override { swap(); }
+  void on_validation_end(Run& /*run*/) override { use_trained(); }
+  void on_test_start(Run& /*run*/) override { use_averages(); }
+  void on_test_end(Run& /*run*/) override { use_trained(); }
+  void on_predict_start(Run& /*run*/) override { use_averages(); }
+  void on_predict_end(Run& /*run*/) override { use_trained(); }
 
   void on_exception(Run& /*run*/, const std::exception& /*error*/) override {
-    if (is_swapped_) {
-      swap();
-    }
+    use_trained();
   }
 
-  void on_train_end(Run& /*run*/) override { swap(); }
+  void on_train_end(Run& /*run*/) override { use_averages(); }
 
   void save(StateDict& state) const override {
     state.set_integer("seen_step", seen_step_);
@@ -83,8 +103,8 @@ class Ema final : public Callback {
     averages_.clear();
     for (const auto& weight : weights_) {
       if (const auto name = "average/" + weight.key(); state.contains(name)) {
-        state.copy_to(name,
-                      averages_.insert(weight.key(), weight->detach().clone()));
+        state.copy_to(name, averages_.insert(weight.key(),
+                                             start_average(weight.value())));
       }
     }
   }
@@ -104,25 +124,38 @@ class Ema final : public Callback {
     // includes the untrained ones.
     const c10::NoGradGuard no_grad;
     for (const auto& weight : weights_) {
-      if (const at::Tensor* average = averages_.find(weight.key())) {
-        average->lerp_(weight.value(), 1 - decay_);
-      } else {
-        averages_.insert(weight.key(), weight->clone());
+      const at::Tensor* average = averages_.find(weight.key());
+      if (average == nullptr) {
+        averages_.insert(weight.key(), start_average(weight.value()));
+        continue;
+      }
+
+      const at::Tensor current = weight->to(average->scalar_type());
+      average->lerp_(current, 1 - decay_);
+      if (may_be_infinite_.contains(weight.key())) {
+        // Interpolating from or to an infinity gives NaN.
+        average->copy_(at::where(average->isfinite(), *average, current));
       }
     }
   }
 
-  /// Swaps the model's weights with their averages. Before the first update
-  /// there are no averages, and the model stays as it is.
-  void swap() {
+  /// Before the first update there are no averages, and the model stays as it
+  /// is.
+  void use_averages() {
     const c10::NoGradGuard no_grad;
-    for (auto& average : averages_) {
+    for (const auto& average : averages_) {
       const at::Tensor& weight = weights_[average.key()];
-      at::Tensor held = weight.clone();
+      trained_.insert(average.key(), weight.clone());
       weight.copy_(average.value());
-      average.value() = held;
     }
-    is_swapped_ = !is_swapped_;
+  }
+
+  void use_trained() {
+    const c10::NoGradGuard no_grad;
+    for (const auto& trained : trained_) {
+      weights_[trained.key()].copy_(trained.value());
+    }
+    trained_.clear();
   }
 
   double decay_;
@@ -133,7 +166,12 @@ class Ema final : public Callback {
   NamedTensors weights_;
   NamedTensors averages_;
   int64_t seen_step_ = 0;
-  bool is_swapped_ = false;
+
+  /// The trained weights, while the model holds the averages.
+  NamedTensors trained_;
+
+  /// Buffers, such as an attention mask, and parameters that start so.
+  std::set<std::string> may_be_infinite_;
 };
 
 }  // namespace

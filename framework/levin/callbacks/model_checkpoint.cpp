@@ -157,6 +157,7 @@ class ModelCheckpoint final : public Monitor {
                        .score = entry.number("badness")});
     }
     was_just_loaded_ = true;
+    last_saved_at_.reset();
   }
 
  private:

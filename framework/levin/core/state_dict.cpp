@@ -10,6 +10,18 @@
 #include <levin/support/text.h>
 
 namespace levin {
+namespace {
+
+at::Tensor in_layout_of(const at::Tensor& tensor, const at::Tensor& sparse) {
+  const at::Tensor moved = tensor.to(sparse.device(), sparse.scalar_type());
+  if (moved.layout() == sparse.layout()) {
+    return moved;
+  }
+  return moved.to_dense().to_sparse(sparse.layout(), std::nullopt,
+                                    sparse.dense_dim());
+}
+
+}  // namespace
 
 struct StateDict::Data {
   std::map<std::string, at::Tensor, std::less<>> tensors;
@@ -77,7 +89,15 @@ void StateDict::copy_to(std::string_view name, const at::Tensor& target) const {
                             detail::describe(saved), detail::describe(target)));
   }
   const c10::NoGradGuard no_grad;
-  target.copy_(saved);
+  if (target.layout() == at::kStrided) {
+    target.copy_(saved.to_dense());
+    return;
+  }
+
+  // The number of elements that are stored may differ.
+  const at::Tensor sparse = in_layout_of(saved, target);
+  target.resize_as_sparse_(sparse);
+  target.copy_(sparse);
 }
 
 bool StateDict::contains(std::string_view name) const {

@@ -43,7 +43,7 @@ std::string fingerprint(std::string_view call, const Options& config,
         "the {}tensor {}: {} on {}{}\n",
         weight->requires_grad() ? "trainable " : "", weight.key(),
         describe(weight.value()), c10::DeviceTypeName(weight->device().type()),
-        weight->is_contiguous()
+        weight->layout() != at::kStrided || weight->is_contiguous()
             ? ""
             : fmt::format(" with strides {}", weight->strides()));
   }

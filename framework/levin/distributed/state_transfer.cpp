@@ -6,6 +6,7 @@
 #include <levin/core/tensors.h>
 #include <levin/distributed/state_transfer.h>
 #include <levin/io/safetensors.h>
+#include <levin/io/tensor_encoding.h>
 
 namespace levin::detail {
 namespace {
@@ -37,6 +38,18 @@ void broadcast_as_one(const Group& group,
   }
 }
 
+/// The ranks may store different numbers of elements, so it travels as a state.
+void broadcast_sparse(const Group& group, const at::Tensor& tensor) {
+  StateDict own;
+  if (group.rank() == 0) {
+    own.set("tensor", tensor);
+  }
+  const StateDict of_rank_zero = gather_state(group, own).front();
+  if (group.rank() != 0) {
+    of_rank_zero.copy_to("tensor", tensor);
+  }
+}
+
 }  // namespace
 
 std::vector<StateDict> gather_state(const Group& group, const StateDict& own) {
@@ -44,8 +57,10 @@ std::vector<StateDict> gather_state(const Group& group, const StateDict& own) {
     return {own};
   }
   std::vector<StateDict> states;
-  for (const auto& bytes : group.all_gather(to_safetensors_bytes(own))) {
-    states.push_back(from_safetensors_bytes(bytes, "a rank's state"));
+  for (const auto& bytes :
+       group.all_gather(to_safetensors_bytes(encode_tensors(own)))) {
+    states.push_back(
+        decode_tensors(from_safetensors_bytes(bytes, "a rank's state")));
   }
   return states;
 }
@@ -62,6 +77,10 @@ void broadcast_all(const Group& group, const NamedTensors& tensors) {
   };
   std::vector<Chunk> chunks;
   for (const auto& tensor : without_repeats(tensors).values()) {
+    if (tensor.layout() != at::kStrided) {
+      broadcast_sparse(group, tensor);
+      continue;
+    }
     const auto open = std::ranges::find_if(chunks, [&](const Chunk& chunk) {
       return chunk.tensors.front().options().type_equal(tensor.options()) &&
              chunk.tensors.front().device() == tensor.device() &&

@@ -142,8 +142,8 @@ void write_tensors(const StateDict& tensors, const Names& order,
                    const Sink& sink) {
   for (const auto& name : order) {
     const at::Tensor& tensor = tensors.tensor(name);
-    const auto strided = tensor.is_sparse() ? tensor.to_dense() : tensor;
-    sink(memory_of(strided.cpu().resolve_conj().resolve_neg().contiguous()));
+    sink(memory_of(
+        tensor.to_dense().cpu().resolve_conj().resolve_neg().contiguous()));
   }
 }
 
@@ -308,6 +308,12 @@ Source source_of(const File& file, const fs::path& path) {
 }
 
 }  // namespace
+
+bool fits_safetensors(const at::Tensor& tensor) {
+  return tensor.layout() == at::kStrided &&
+         std::ranges::count(kStoredTypes, tensor.scalar_type(),
+                            &StoredType::type) > 0;
+}
 
 void write_safetensors(const fs::path& path, const TensorFile& contents) {
   TensorFile stamped = contents;

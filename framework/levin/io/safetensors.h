@@ -18,6 +18,9 @@ struct TensorFile {
   Metadata metadata;
 };
 
+/// Whether the tensor is dense, and of a type that the format has.
+bool fits_safetensors(const at::Tensor& tensor);
+
 /// Writes atomically, straight from the tensors' memory, and adds a checksum
 /// of the whole file to the metadata.
 LEVIN_API void write_safetensors(const std::filesystem::path& path,

@@ -180,8 +180,8 @@ constexpr auto kCurves = std::to_array<CurveKind>({
     {"exponential", exponential_curve},
     {"linear", linear_curve},
     {"cosine", cosine_curve},
-    {"cosine_warm_restarts", warm_restarts_curve},
-    {"one_cycle", one_cycle_curve},
+    {"cosine_warm_restarts", warm_restarts_curve, /*is_chainable=*/false},
+    {"one_cycle", one_cycle_curve, /*is_chainable=*/false},
     {"plateau", constant_curve},
 });
 

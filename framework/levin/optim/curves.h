@@ -34,6 +34,10 @@ struct CurveKind {
 
   /// Reads PyTorch's options for it.
   Curve (*read)(const Options& options, PerGroupReader& per_group);
+
+  /// Whether PyTorch computes each rate from the one before it, so that the
+  /// schedule continues from a rate that was set by hand.
+  bool is_chainable = true;
 };
 
 std::span<const CurveKind> curve_kinds();

@@ -25,6 +25,7 @@ detail::OptimizerParts::OptimizerParts(std::unique_ptr<Algorithm> algorithm)
   for (size_t group = 0; group < this->algorithm->group_count(); ++group) {
     initial_lrs.push_back(this->algorithm->lr(group));
   }
+  base_lrs = initial_lrs;
 }
 
 void detail::OptimizerParts::exclude(const NamedTensors& unwanted) {
@@ -33,7 +34,7 @@ void detail::OptimizerParts::exclude(const NamedTensors& unwanted) {
 }
 
 void detail::OptimizerParts::set_scheduler(SchedulerConfig config) {
-  scheduler.emplace(std::move(config), *algorithm, initial_lrs);
+  scheduler.emplace(std::move(config), *algorithm, base_lrs);
 }
 
 Optimizer::Optimizer(std::shared_ptr<detail::OptimizerParts> parts)
@@ -82,6 +83,9 @@ double Optimizer::lr(size_t group) const {
 void Optimizer::set_lr(double lr, size_t group) {
   check_group(*this, group);
   parts_->algorithm->set_lr(group, lr);
+  if (!parts_->scheduler) {
+    parts_->base_lrs[group] = lr;
+  }
 }
 
 void Optimizer::set_lr_scheduler(const Options& spec) {
@@ -123,16 +127,15 @@ void Optimizer::load(const StateDict& state) {
     const double initial =
         state.number(fmt::format("groups/{}/initial_lr", group));
     const double configured = parts_->initial_lrs[group];
-    if (configured == initial) {
-      set_lr(saved, group);
-    } else {
-      set_lr(initial == 0 ? configured : configured * (saved / initial), group);
+    double rate = saved;
+    if (configured != initial) {
+      rate = initial == 0 ? configured : configured * (saved / initial);
     }
+    parts_->algorithm->set_lr(group, rate);
   }
 
-  const StateDict scheduler = state.under("scheduler/");
-  if (parts_->scheduler && !scheduler.empty()) {
-    parts_->scheduler->load(scheduler);
+  if (parts_->scheduler) {
+    parts_->scheduler->load(state.under("scheduler/"));
   }
 }
 

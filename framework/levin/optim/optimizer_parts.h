@@ -27,6 +27,9 @@ struct OptimizerParts {
   /// Each group's learning rate as it was configured.
   std::vector<double> initial_lrs;
 
+  /// The rates that a scheduler starts from. They are the configured ones,
+  /// unless set_lr() was called before there was a scheduler.
+  std::vector<double> base_lrs;
   std::optional<Scheduler> scheduler;
 
   /// Under manual optimization, Optimizer::step() calls this function, which

@@ -142,11 +142,13 @@ void Updater::load_window(std::span<const StateDict> windows,
       }
       at::Tensor& gradient = parameter->mutable_grad();
       const auto share =
-          saved.tensor(name).to(parameter->options(), false, /*copy=*/true);
+          saved.tensor(name).to(parameter->device(), parameter->scalar_type(),
+                                /*non_blocking=*/false, /*copy=*/true);
       if (!gradient.defined()) {
         gradient = share;
       } else if (factor != 0) {
-        gradient.add_(share, factor / window_.factor);
+        // A sparse gradient cannot take a dense one in place.
+        gradient = gradient.to_dense().add(share, factor / window_.factor);
       }
     }
   }

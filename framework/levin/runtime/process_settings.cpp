@@ -2,43 +2,80 @@
 #include <ATen/Parallel.h>
 
 #include <levin/runtime/process_settings.h>
+#include <levin/runtime/shared_setting.h>
 #include <levin/support/autograd.h>
 
 namespace levin::detail {
+namespace {
 
-ProcessSettingsGuard::ProcessSettingsGuard(const ProcessSettings& wanted) {
-  if (wanted.threads && *wanted.threads != at::get_num_threads()) {
-    threads_before_ = at::get_num_threads();
-    at::set_num_threads(*wanted.threads);
+struct Determinism {
+  bool is_on = false;
+  bool only_warns = false;
+
+  bool operator==(const Determinism&) const = default;
+};
+
+Determinism get_determinism() {
+  const auto& context = at::globalContext();
+  return {.is_on = context.deterministicAlgorithms(),
+          .only_warns = context.deterministicAlgorithmsWarnOnly()};
+}
+
+void set_determinism(Determinism value) {
+  at::globalContext().setDeterministicAlgorithms(value.is_on, value.only_warns);
+}
+
+void set_default_type(at::ScalarType type) {
+  c10::set_default_dtype(c10::scalarTypeToTypeMeta(type));
+}
+
+struct SharedSettings {
+  SharedSetting<int> threads{at::get_num_threads, at::set_num_threads,
+                             /*is_per_thread=*/true};
+  SharedSetting<Determinism> determinism{get_determinism, set_determinism};
+  SharedSetting<bool> anomaly_mode{is_anomaly_mode_on, set_anomaly_mode};
+  SharedSetting<at::ScalarType> default_type{
+      c10::get_default_dtype_as_scalartype, set_default_type};
+};
+
+SharedSettings& shared_settings() {
+  // It is never destroyed, because a Stepper may be a static variable.
+  static auto* const settings = new SharedSettings;
+  return *settings;
+}
+
+}  // namespace
+
+ProcessSettingsGuard::ProcessSettingsGuard(const ProcessSettings& wanted)
+    : wanted_(wanted) {
+  SharedSettings& shared = shared_settings();
+  if (wanted_.threads) {
+    shared.threads.hold(this, *wanted_.threads);
   }
-  if (wanted.deterministic) {
-    auto& context = at::globalContext();
-    determinism_before_.emplace(context.deterministicAlgorithms(),
-                                context.deterministicAlgorithmsWarnOnly());
-    context.setDeterministicAlgorithms(true, /*warn_only=*/false);
+  if (wanted_.deterministic) {
+    shared.determinism.hold(this, {.is_on = true});
   }
-  if (wanted.detect_anomaly) {
-    anomaly_before_ = exchange_anomaly_mode(true);
+  if (wanted_.detect_anomaly) {
+    shared.anomaly_mode.hold(this, true);
   }
-  if (wanted.default_type) {
-    default_type_before_ = c10::get_default_dtype();
-    c10::set_default_dtype(c10::scalarTypeToTypeMeta(*wanted.default_type));
+  if (wanted_.default_type) {
+    shared.default_type.hold(this, *wanted_.default_type);
   }
 }
 
 ProcessSettingsGuard::~ProcessSettingsGuard() {
-  if (default_type_before_) {
-    c10::set_default_dtype(*default_type_before_);
+  SharedSettings& shared = shared_settings();
+  if (wanted_.default_type) {
+    shared.default_type.release(this);
   }
-  if (anomaly_before_) {
-    exchange_anomaly_mode(*anomaly_before_);
+  if (wanted_.detect_anomaly) {
+    shared.anomaly_mode.release(this);
   }
-  if (determinism_before_) {
-    at::globalContext().setDeterministicAlgorithms(determinism_before_->first,
-                                                   determinism_before_->second);
+  if (wanted_.deterministic) {
+    shared.determinism.release(this);
   }
-  if (threads_before_) {
-    at::set_num_threads(*threads_before_);
+  if (wanted_.threads) {
+    shared.threads.release(this);
   }
 }
 

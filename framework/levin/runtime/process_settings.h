@@ -18,6 +18,7 @@ struct ProcessSettings {
 };
 
 /// Applies the settings that were asked for, and later puts the host's back.
+/// The lifetimes of several guards may overlap in any way.
 class ProcessSettingsGuard {
  public:
   explicit ProcessSettingsGuard(const ProcessSettings& wanted);
@@ -26,10 +27,7 @@ class ProcessSettingsGuard {
   ~ProcessSettingsGuard();
 
  private:
-  std::optional<int> threads_before_;
-  std::optional<std::pair<bool, bool>> determinism_before_;  // on, warn only
-  std::optional<bool> anomaly_before_;
-  std::optional<caffe2::TypeMeta> default_type_before_;
+  ProcessSettings wanted_;
 };
 
 }  // namespace levin::detail

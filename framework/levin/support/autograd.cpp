@@ -35,10 +35,13 @@ std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
           [accumulator, key](void*) { accumulator->del_post_hook(key); }};
 }
 
-bool exchange_anomaly_mode(bool enabled) {
-  const bool before = torch::autograd::AnomalyMode::is_enabled();
-  torch::autograd::AnomalyMode::set_enabled(enabled);
-  return before;
+bool is_anomaly_mode_on() {
+  return torch::autograd::AnomalyMode::is_enabled();
+}
+
+void set_anomaly_mode(bool enabled) {
+  torch::autograd::AnomalyMode::set_enabled(
+      enabled, torch::autograd::AnomalyMode::should_check_nan());
 }
 
 }  // namespace levin::detail

@@ -20,7 +20,8 @@ LEVIN_API at::Tensor gradient_of(const at::Tensor& value,
 std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
                                         std::function<void()> hook);
 
-/// Turns autograd's anomaly detection on, and returns whether it was on.
-bool exchange_anomaly_mode(bool enabled);
+/// Autograd's anomaly detection.
+bool is_anomaly_mode_on();
+void set_anomaly_mode(bool enabled);
 
 }  // namespace levin::detail

@@ -60,8 +60,12 @@ EvalModeGuard::EvalModeGuard(torch::nn::Module& module)
 }
 
 EvalModeGuard::~EvalModeGuard() {
+  set_modes(before_);
+}
+
+void set_modes(const std::vector<Submodule>& submodules) {
   // train() also sets a module's children, so parents must come first.
-  for (const auto& submodule : before_) {
+  for (const auto& submodule : submodules) {
     submodule.module->train(submodule.is_training);
   }
 }

@@ -36,6 +36,9 @@ struct Submodule {
 /// The module and all inside it, parents first.
 std::vector<Submodule> submodules_of(torch::nn::Module& module);
 
+/// Gives each of them the mode that its `is_training` says.
+void set_modes(const std::vector<Submodule>& submodules);
+
 /// Sets eval mode, and later puts back each submodule's own earlier mode.
 class EvalModeGuard {
  public:

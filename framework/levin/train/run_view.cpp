@@ -93,12 +93,22 @@ std::filesystem::path RunView::log_dir() {
 
 void RunView::log(std::string_view name, const at::Tensor& value,
                   const LogOptions& options) {
-  runner_.log_.add(name, value, options);
+  record(name, LoggedValue::checked(name, value), options);
 }
 
 void RunView::log(std::string_view name, double value,
                   const LogOptions& options) {
-  runner_.log_.add(name, LoggedValue{.number = value}, options);
+  record(name, {.number = value}, options);
+}
+
+void RunView::record(std::string_view name, const LoggedValue& value,
+                     const LogOptions& options) {
+  if (runner_.is_in_call() || !runner_.is_training_) {
+    runner_.log_.add(name, value, options);
+    return;
+  }
+  const Results row = runner_.log_.add_between_steps(name, value, options);
+  runner_.call([&] { runner_.log_.write_row(row); });
 }
 
 void RunView::log_image(std::string_view name, const at::Tensor& image) {

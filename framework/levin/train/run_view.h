@@ -5,6 +5,7 @@
 namespace levin::detail {
 
 class Runner;
+struct LoggedValue;
 
 /// The Run that hooks and the module are handed. It has no state of its own:
 /// each method asks the part of the Runner that has the answer.
@@ -50,6 +51,9 @@ class RunView final : public Run {
   void manual_backward(const at::Tensor& loss, bool retain_graph);
 
  private:
+  void record(std::string_view name, const LoggedValue& value,
+              const LogOptions& options);
+
   Runner& runner_;
 };
 

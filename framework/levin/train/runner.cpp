@@ -14,6 +14,7 @@
 #include <levin/train/checkpoint/resume_point.h>
 #include <levin/train/loop/prediction_loop.h>
 #include <levin/train/runner.h>
+#include <levin/train/weights.h>
 
 namespace levin::detail {
 namespace {
@@ -53,6 +54,7 @@ Runner::Runner(const Environment& environment, Trainable& model,
       options_(std::move(options)),
       threads_({.threads = environment.process.threads}),
       tuning_(config_.trainer.tuning_options()),
+      generator_watch_(/*is_seeded=*/config_.seed.has_value()),
       view_(*this),
       progress_(options_.state.progress),
       plan_(config_.trainer),
@@ -70,6 +72,8 @@ Runner::Runner(const Environment& environment, Trainable& model,
                 /*has_terms=*/!config_.terms.empty()),
       control_(config_.trainer, group_, plan_, progress_),
       optimizers_(config_),
+      module_flags_(model.as_module(),
+                    /*saves_modes=*/config_.trainer.is_trainer),
       checkpointer_({.state = state_,
                      .module = model.as_module(),
                      .hooks = hooks_,
@@ -98,6 +102,7 @@ Runner::~Runner() = default;
 // These settings hold only during a call. Between a Stepper's calls, the thread
 // belongs to the program.
 void Runner::call(c10::function_ref<void()> body) {
+  generator_watch_.enter();
   const ProcessSettingsGuard process(environment_.process);
   const c10::DeviceGuard device(environment_.placement.device);
   const Tuning::Scope tuned(tuning_);
@@ -140,16 +145,23 @@ void Runner::set_up() {
       folder_.continue_in(*found.folder);
     }
   }
+  if (saves_checkpoints()) {
+    check_can_save(as_state_dict(view_.weights()));
+  }
   open_folders();
   call_setup_hooks();
 }
 
+bool Runner::saves_checkpoints() const {
+  const TrainerConfig& trainer = config_.trainer;
+  return options_.stage == Stage::kFit && trainer.fast_dev_run == 0 &&
+         (trainer.enable_checkpointing ||
+          config_.lists_callback("model_checkpoint"));
+}
+
 void Runner::open_folders() {
   const TrainerConfig& trainer = config_.trainer;
-  const bool saves = options_.stage == Stage::kFit &&
-                     trainer.fast_dev_run == 0 &&
-                     (trainer.enable_checkpointing ||
-                      config_.lists_callback("model_checkpoint"));
+  const bool saves = saves_checkpoints();
   const bool logs =
       options_.stage != Stage::kPredict && !trainer.logger.empty();
 

@@ -7,7 +7,9 @@
 
 #include <c10/util/FunctionRef.h>
 
+#include <levin/runtime/generator_watch.h>
 #include <levin/train/checkpoint/checkpointer.h>
+#include <levin/train/checkpoint/module_flags.h>
 #include <levin/train/checkpoint/restore.h>
 #include <levin/train/environment.h>
 #include <levin/train/log/step_reporter.h>
@@ -69,6 +71,7 @@ class Runner {
   at::Tensor predict(const Loader& loader);
 
   // These may be called at any time.
+  bool is_in_call() const { return model_.run_ == &view_; }
   Run& view() { return view_; }
   const Progress& progress() const { return progress_; }
   const FitControl& control() const { return control_; }
@@ -86,6 +89,7 @@ class Runner {
   void register_state();
   StateDict load_checkpoint(const Checkpoint& checkpoint);
   void start_evaluation();
+  bool saves_checkpoints() const;
   void report_failure(const std::exception& error);
 
   EvaluationParts evaluation_parts();
@@ -103,6 +107,7 @@ class Runner {
   // the whole run, and not for each call.
   ProcessSettingsGuard threads_;
   Tuning tuning_;
+  GeneratorWatch generator_watch_;
 
   // The parts of every run.
   RunView view_;
@@ -122,6 +127,7 @@ class Runner {
   StepReporter reporter_;
   FitControl control_;
   OptimizerSet optimizers_;
+  ModuleFlags module_flags_;
   StateRegistry state_;
   Checkpointer checkpointer_;
   CheckpointTrigger trigger_;
@@ -130,6 +136,7 @@ class Runner {
   Options resolved_config_;
 
   // The parts of a fit, which start_fit() makes.
+  bool is_training_ = false;  // from start_fit() until end_fit()
   const Loader* train_loader_ = nullptr;
   std::optional<Checkpoint> resume_point_;
   std::optional<TermPipeline> terms_;

@@ -109,14 +109,17 @@ StateDict Runner::start_fit(const Loader* train, const LoaderList& validation) {
   hooks_.call(&Hooks::on_train_start);
 
   seed_each_rank(environment_.seed, group_.rank(), view_.device());
+  module_flags_.record_start();
   if (checkpoint) {
     state_.load(checkpoint->state, group_, LoadOrder::kAfterStartHooks);
   }
   control_.sync_stop_flags();
+  is_training_ = true;
   return extra;
 }
 
 void Runner::end_fit() {
+  is_training_ = false;
   trigger_.at(control_.signal() == 0 ? Boundary::kFitEnd
                                      : Boundary::kInterruption);
   log_.close_training();
@@ -218,9 +221,12 @@ void Runner::register_state() {
       "terms", [this](StateDict& state) { terms_->save_regularizers(state); },
       [this](const StateDict& state) { terms_->load(state); },
       {.scope = kAllButRankZero});
-  state_.add("metrics", *train_metrics_, {.scope = kPerRank});
+  state_.add("metrics", *train_metrics_,
+             {.scope = kPerRank, .loads_if_absent = true});
   state_.add("validation", *validation_, {.scope = kPerRank});
 
+  state_.add("module_flags", module_flags_,
+             {.order = LoadOrder::kAfterStartHooks});
   state_.add("random", global_generators_,
              {.scope = kPerRank, .order = LoadOrder::kAfterStartHooks});
   state_.add("random/plugins", *random_,
@@ -237,6 +243,14 @@ TrainingSetup Runner::training_setup() const {
 StateDict Runner::load_checkpoint(const Checkpoint& checkpoint) {
   check_resumable(checkpoint, view_.weights(), training_setup(), config_.seed,
                   group_);
+
+  // A Stepper may have trained already. What the file does not replace must not
+  // be left over from that.
+  if (progress_.batches_in_all > 0) {
+    module_flags_.return_to_start();
+  }
+  control_.drop_requests();
+  reporter_.drop_report();
   return checkpointer_.load(checkpoint);
 }
 

@@ -3,6 +3,7 @@
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
+#include <levin/io/tensor_encoding.h>
 #include <levin/io/torch_save.h>
 #include <levin/support/modules.h>
 #include <levin/support/text.h>
@@ -73,9 +74,13 @@ void detail::assign_weights(const NamedTensors& weights,
 
 void save_weights(const torch::nn::Module& module,
                   const std::filesystem::path& path) {
-  detail::write_safetensors(
-      path, {.tensors = detail::as_state_dict(detail::weights_of(module)),
-             .metadata = {{"format", "pt"}}});
+  // Python expects each tensor under its own name, so sparse ones become dense.
+  StateDict dense;
+  for (const auto& weight : detail::weights_of(module)) {
+    dense.set(weight.key(), weight->detach().to_dense());
+  }
+  detail::write_safetensors(path, {.tensors = detail::encode_tensors(dense),
+                                   .metadata = {{"format", "pt"}}});
 }
 
 LoadWeightsReport load_weights(torch::nn::Module& module,

@@ -21,6 +21,10 @@ class Slope : public levin::Module {
 
  private:
   Tensor w_ = register_parameter("w", torch::zeros({}, torch::kDouble));
+
+  // The ranks must be able to compare and share a sparse buffer too.
+  Tensor sparse_ =
+      register_buffer("sparse", torch::eye(2, torch::kDouble).to_sparse());
 };
 
 /// "streams" has a list of batches for each rank.

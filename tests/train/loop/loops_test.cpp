@@ -236,3 +236,21 @@ TEST_CASE(
       Trainer(config).fit(model, loader(3)),
       ContainsSubstring("batch_size: 1 in the checkpoint, 3 now"));
 }
+
+TEST_CASE("predict keeps a batch of one whose dimension the model squeezed") {
+  const auto* values = GENERATE("[[1], [2], [3]]", "[[1, 2], [3, 4], [5, 6]]");
+  Scalar model;
+  model.step = [](const Batch& batch) {
+    return Step{.output = batch["x"].squeeze()};
+  };
+  CHECK(Trainer(quiet())
+            .predict(model, loader_of(values, 2))
+            .equal(numbers(values).squeeze()));
+
+  // One number for a whole batch is not a prediction for each sample.
+  model.step = [](const Batch& batch) {
+    return Step{.output = batch["x"].mean()};
+  };
+  CHECK_THROWS_WITH(Trainer(quiet()).predict(model, loader_of(values, 2)),
+                    ContainsSubstring("cannot join"));
+}

@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
+#include <levin/core/tensors.h>
+#include <levin/io/tensor_encoding.h>
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
 #include <levin/train/log/run_folder.h>
@@ -52,7 +54,20 @@ StateDict weights_in(const StateDict& tensors) {
       weights.set(name, tensors.tensor(name));
     }
   }
-  return weights;
+  return decode_tensors(weights);
+}
+
+void check_can_save(const StateDict& tensors) {
+  const StateDict stored = encode_tensors(tensors);
+  for (const auto& name : stored.names()) {
+    const at::Tensor& tensor = stored.tensor(name);
+    if (!fits_safetensors(tensor)) {
+      throw Error(fmt::format(
+          "a checkpoint cannot hold \"{}\", which is {} with the layout {}. "
+          "Give it another type, or set trainer.enable_checkpointing to false",
+          name, describe(tensor), c10::str(tensor.layout())));
+    }
+  }
 }
 
 Checkpoint read_checkpoint(const fs::path& path) {
@@ -77,7 +92,7 @@ Checkpoint read_checkpoint(const fs::path& path) {
   return {.path = path,
           .metadata = file.metadata,
           .weights = weights_in(file.tensors),
-          .state = file.tensors.under(kStatePrefix)};
+          .state = decode_tensors(file.tensors.under(kStatePrefix))};
 }
 
 std::vector<fs::path> list_checkpoints(const std::vector<fs::path>& folders) {

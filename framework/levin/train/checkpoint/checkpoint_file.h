@@ -53,6 +53,9 @@ LEVIN_API Checkpoint read_checkpoint(const std::filesystem::path& path);
 /// The tensors that are the module's own.
 StateDict weights_in(const StateDict& tensors);
 
+/// Throws if one of the tensors has a type or a layout that cannot be saved.
+void check_can_save(const StateDict& tensors);
+
 /// The checkpoints in these folders and in their version_N folders, newest
 /// first. One whose header is damaged is passed over with a warning.
 std::vector<std::filesystem::path> list_checkpoints(

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <levin/io/json.h>
+#include <levin/io/tensor_encoding.h>
 #include <levin/support/modules.h>
 #include <levin/train/checkpoint/checkpointer.h>
 #include <levin/train/weights.h>
@@ -55,6 +56,7 @@ void Checkpointer::save(const SavePlan& plan, StateDict extra) {
             {kSetupKey, json_object(parts_.setup())},
             {kFolderKey, parts_.folder.path().value_or("").filename()}}};
     contents.tensors.insert(kStatePrefix, state);
+    contents.tensors = encode_tensors(contents.tensors);
     write_files(plan, contents);
   }
   parts_.group.barrier();  // so that every rank finds the file afterwards

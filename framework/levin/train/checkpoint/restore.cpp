@@ -4,6 +4,7 @@
 #include <levin/support/modules.h>
 #include <levin/train/checkpoint/restore.h>
 #include <levin/train/checkpoint/resume_point.h>
+#include <levin/train/checkpoint/training_setup.h>
 #include <levin/train/weights.h>
 
 namespace levin::detail {
@@ -38,7 +39,7 @@ EvaluationState restore_for_evaluation(
   const Placement& placement = environment.placement;
   move_module(module, placement.device, placement.precision.storage_type);
   const NamedTensors weights = weights_of(module);
-  if (const auto lines = differences(weights, saved->weights); !lines.empty()) {
+  if (const auto lines = weight_differences(*saved, weights); !lines.empty()) {
     throw Error(fmt::format("{}: does not fit the model:\n  {}",
                             saved->path.string(), fmt::join(lines, "\n  ")));
   }

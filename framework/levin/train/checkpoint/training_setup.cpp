@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <levin/core/tensors.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/state_registry.h>
@@ -31,6 +32,14 @@ std::string plugin_list(const RunConfig& config, PluginKind kind) {
 
 std::string count_text(std::optional<int64_t> count) {
   return count ? std::to_string(*count) : "unknown";
+}
+
+/// Whether a tensor of the type `own` can hold every value of the type `saved`.
+bool holds_exactly(at::ScalarType own, at::ScalarType saved) {
+  const bool is_same_kind =
+      at::isFloatingType(own) == at::isFloatingType(saved);
+  return own == saved ||
+         (is_same_kind && at::elementSize(own) > at::elementSize(saved));
 }
 
 /// Whether the saved state stays valid if this part of the setup changes.
@@ -97,11 +106,35 @@ TrainingSetup describe_setup(const RunConfig& config,
   return setup;
 }
 
+Names weight_differences(const Checkpoint& checkpoint,
+                         const NamedTensors& weights) {
+  Names rounded;
+  std::string types;
+  for (const auto& weight : weights) {
+    if (!checkpoint.weights.contains(weight.key())) {
+      continue;
+    }
+    const auto saved = checkpoint.weights.tensor(weight.key()).scalar_type();
+    if (!holds_exactly(weight->scalar_type(), saved)) {
+      rounded.push_back(weight.key());
+      types = fmt::format("{} in the file, but {} in the model",
+                          type_name(saved), type_name(weight->scalar_type()));
+    }
+  }
+
+  Names lines = differences(weights, checkpoint.weights);
+  if (!rounded.empty()) {
+    lines.push_back(
+        fmt::format("would be rounded ({}): {}", types, quoted_list(rounded)));
+  }
+  return lines;
+}
+
 void check_resumable(const Checkpoint& checkpoint, const NamedTensors& weights,
                      const TrainingSetup& setup,
                      std::optional<int64_t> configured_seed,
                      const Group& group) {
-  Names problems = differences(weights, checkpoint.weights);
+  Names problems = weight_differences(checkpoint, weights);
   const Options saved = Options::parse(checkpoint.metadata.at(kSetupKey));
   for (const auto& [key, now] : setup) {
     const auto before = saved.get(key, now);

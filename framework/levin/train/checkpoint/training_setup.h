@@ -22,6 +22,11 @@ TrainingSetup describe_setup(const RunConfig& config,
                              const std::vector<std::string>& added_callbacks,
                              const Loader* train);
 
+/// A line for each way in which the checkpoint's weights do not fit the
+/// model's: by name, by shape, or because loading would round them.
+std::vector<std::string> weight_differences(const Checkpoint& checkpoint,
+                                            const NamedTensors& weights);
+
 /// Throws an Error that lists the differences, if the saved state would be
 /// wrong for this run. It warns of differences that leave the state valid.
 void check_resumable(const Checkpoint& checkpoint, const NamedTensors& weights,

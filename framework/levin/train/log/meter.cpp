@@ -1,5 +1,8 @@
 #include <cmath>
 
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/operators.h>
 #include <levin/train/log/meter.h>
@@ -32,6 +35,19 @@ LoggedValue LoggedValue::of(const at::Tensor& scalar, double factor) {
   return {.number = factor,
           .tensor = scalar.detach().reshape({}).to(at::kDouble, false,
                                                    /*copy=*/true)};
+}
+
+LoggedValue LoggedValue::checked(std::string_view name,
+                                 const at::Tensor& value) {
+  if (!value.defined() || value.numel() != 1) {
+    throw Error(fmt::format("log(\"{}\"): the value is {}, expected a scalar",
+                            name, describe(value)));
+  }
+  return of(value);
+}
+
+double LoggedValue::read() const {
+  return tensor.defined() ? number * value_of(tensor) : number;
 }
 
 void Meter::add(const LoggedValue& logged, double value_weight,

@@ -15,6 +15,12 @@ struct LoggedValue {
   at::Tensor tensor{};
 
   static LoggedValue of(const at::Tensor& scalar, double factor = 1);
+
+  /// The same for a tensor that log() was given, which may not be a scalar.
+  static LoggedValue checked(std::string_view name, const at::Tensor& value);
+
+  /// It waits for the device, if the value is on one.
+  double read() const;
 };
 
 /// A running reduction in float64.

@@ -7,13 +7,23 @@
 
 namespace levin::detail {
 
-void RunLog::add(std::string_view name, const at::Tensor& value,
-                 const LogOptions& options) {
-  if (!value.defined() || value.numel() != 1) {
-    throw Error(fmt::format("log(\"{}\"): the value is {}, expected a scalar",
-                            name, describe(value)));
+Results RunLog::add_between_steps(std::string_view name,
+                                  const LoggedValue& value,
+                                  LogOptions options) {
+  const bool is_written_now =
+      options.on_step.value_or(options.on_epoch != true);
+  if (is_written_now) {
+    options.on_step = false;
+    options.on_epoch = true;
   }
-  add(name, LoggedValue::of(value), options);
+  const Scope scope(*this, {.meters = &training_meters_});
+  add(name, value, options);
+
+  Results row;
+  if (is_written_now) {
+    row.set(name, value.read());
+  }
+  return row;
 }
 
 void RunLog::add(std::string_view name, LoggedValue value,

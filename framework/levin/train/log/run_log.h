@@ -51,9 +51,13 @@ class RunLog {
   void open_training() { target_ = {.meters = &training_meters_}; }
   void close_training() { target_ = {}; }
 
-  void add(std::string_view name, const at::Tensor& value,
-           const LogOptions& options);
   void add(std::string_view name, LoggedValue value, const LogOptions& options);
+
+  /// For a value that a program logs between two calls of its Stepper. It
+  /// counts towards the epoch. Such a program may never end an epoch, so this
+  /// also returns a row to write now, unless the options rule that out.
+  Results add_between_steps(std::string_view name, const LoggedValue& value,
+                            LogOptions options);
 
   /// The names that were logged with prog_bar.
   const std::set<std::string, std::less<>>& progress_bar_names() const {

@@ -21,6 +21,7 @@ class StepReporter final : public StepListener {
         has_terms_(has_terms) {}
 
   const Report& latest_report() const { return latest_report_; }
+  void drop_report() { latest_report_ = {}; }
 
   /// The training loop calls these two around the step.
   void before_batch(const Batch& batch);

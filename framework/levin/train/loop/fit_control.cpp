@@ -13,6 +13,11 @@ void FitControl::request_checkpoint(const std::filesystem::path& path) {
   checkpoint_requests_.insert(std::filesystem::absolute(path));
 }
 
+void FitControl::drop_requests() {
+  wants_stop_ = is_stop_requested_ = false;
+  checkpoint_requests_.clear();
+}
+
 void FitControl::sync_stop_flags() {
   const auto now = std::chrono::steady_clock::now();
   const std::chrono::duration<double> passed =

@@ -18,6 +18,7 @@ class FitControl {
 
   void request_stop() { wants_stop_ = true; }
   void request_checkpoint(const std::filesystem::path& path);
+  void drop_requests();
 
   /// Shares the requests, signals and clocks of all ranks, in one collective.
   /// It also adds the time since the last sync to the progress.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <levin/core/tensors.h>
+#include <levin/distributed/state_transfer.h>
 #include <levin/objective/real_rows.h>
 #include <levin/support/modules.h>
 #include <levin/train/loop/prediction_loop.h>
@@ -10,8 +11,33 @@
 namespace levin::detail {
 namespace {
 
-at::Tensor joined(const std::vector<at::Tensor>& outputs) {
-  for (const auto& output : outputs) {
+/// What one rank predicted for one batch.
+struct Prediction {
+  at::Tensor output;
+  bool is_of_one_sample;
+};
+
+/// A model that calls squeeze() loses the batch dimension on a batch of one
+/// sample. This puts it back, if the other outputs show that it was lost.
+at::Tensor with_batch_dimension(const Prediction& prediction,
+                                const at::Tensor& widest) {
+  const at::Tensor& output = prediction.output;
+  const bool was_squeezed = prediction.is_of_one_sample &&
+                            (output.dim() == 0 || output.dim() < widest.dim());
+  return was_squeezed ? output.unsqueeze(0) : output;
+}
+
+at::Tensor joined(const std::vector<Prediction>& predictions) {
+  if (predictions.empty()) {
+    return {};
+  }
+  const auto widest = std::ranges::max_element(
+      predictions, {}, [](const auto& one) { return one.output.dim(); });
+
+  std::vector<at::Tensor> outputs;
+  for (const Prediction& prediction : predictions) {
+    const auto& output =
+        outputs.emplace_back(with_batch_dimension(prediction, widest->output));
     if (output.dim() == 0 ||
         output.sizes().slice(1) != outputs.front().sizes().slice(1)) {
       throw Error(fmt::format(
@@ -20,7 +46,23 @@ at::Tensor joined(const std::vector<at::Tensor>& outputs) {
           describe(outputs.front()), describe(output)));
     }
   }
-  return outputs.empty() ? at::Tensor() : at::cat(outputs).contiguous();
+  return at::cat(outputs).contiguous();
+}
+
+/// Appends the predictions of all ranks for one batch, on the CPU.
+void gather_predictions(const Group& group, const Batch& batch,
+                        const Step& step, std::vector<Prediction>& into) {
+  StateDict own;
+  if (step.output.defined()) {
+    own.set("output", real_rows({}, step).output.cpu());
+    own.set_integer("samples", batch.size());
+  }
+  for (const StateDict& theirs : gather_state(group, own)) {
+    if (!theirs.empty()) {
+      into.push_back({.output = theirs.tensor("output"),
+                      .is_of_one_sample = theirs.integer("samples") == 1});
+    }
+  }
 }
 
 }  // namespace
@@ -37,7 +79,7 @@ at::Tensor run_prediction(const EvaluationParts& parts, const Loader& loader,
   parts.broadcast_buffers();
   parts.hooks.call(&Hooks::on_predict_epoch_start);
 
-  std::vector<at::Tensor> outputs;
+  std::vector<Prediction> predictions;
   BatchFetcher fetcher(loader, length, parts.batches, {.allow_shuffle = false},
                        "predict");
   for (; auto next = fetcher.next(); ++parts.cursor.batch_index) {
@@ -46,17 +88,12 @@ at::Tensor run_prediction(const EvaluationParts& parts, const Loader& loader,
     const Step step =
         parts.forward.run({&Trainable::predict_step, "predict_step"}, batch);
     parts.hooks.call(&Hooks::on_predict_batch_end, step, batch);
-
-    for (auto& slice : group.all_gather(real_rows({}, step).output)) {
-      if (slice.defined()) {
-        outputs.push_back(std::move(slice));
-      }
-    }
+    gather_predictions(group, batch, step, predictions);
   }
 
   parts.hooks.call(&Hooks::on_predict_epoch_end);
   parts.hooks.call(&Hooks::on_predict_end);
-  return joined(outputs);
+  return joined(predictions);
 }
 
 }  // namespace levin::detail

@@ -102,6 +102,8 @@ void MetricSet::save(StateDict& state) const {
 
 void MetricSet::load(const StateDict& state) const {
   for (const Member& member : members_) {
+    // A metric that had seen no batch may have saved nothing.
+    member.instance.call([&] { member.instance.as<Metric>().reset(); });
     member.instance.load(state);
   }
 }
