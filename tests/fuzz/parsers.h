@@ -13,7 +13,7 @@
 #include <levin/data/csv.h>
 #include <levin/data/readers.h>
 #include <levin/graph/tu.h>
-#include <levin/io/torch_save.h>
+#include <levin/io/weights_file.h>
 #include <levin/loader/plugin_file.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
 
@@ -45,6 +45,20 @@ inline void parse_csv(const fs::path& folder, std::string_view bytes) {
   table.numbers_except({table.columns().back()});
 }
 
+inline void parse_weights(const fs::path& folder, std::string_view bytes) {
+  levin::detail::read_weights_file(written(folder / "input", bytes),
+                                   {.names = {"weight"}});
+}
+
+/// The one shard that the index can name holds an empty tensor "w".
+inline void parse_shard_index(const fs::path& folder, std::string_view bytes) {
+  const std::string header =
+      R"({"w":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}})";
+  written(folder / "shard",
+          static_cast<char>(header.size()) + std::string(7, '\0') + header);
+  levin::detail::read_weights_file(written(folder / "index.json", bytes), {});
+}
+
 /// The files of a TU data set stand one after another, with "=" between them.
 inline void parse_tu(const fs::path& folder, std::string_view bytes) {
   for (const std::string name :
@@ -69,8 +83,10 @@ inline const std::map<std::string, Parser>& parsers() {
       {"csv", parse_csv},
       {"idx", parse_file<levin::read_idx>},
       {"npy", parse_file<levin::read_npy>},
+      {"npz", parse_file<levin::read_npz>},
       {"plugin", parse_file<levin::detail::inspect_plugin_file>},
-      {"torch_save", parse_file<levin::detail::read_torch_save>},
+      {"shard_index", parse_shard_index},
+      {"torch_save", parse_weights},
       {"tu", parse_tu}};
   return all;
 }

@@ -135,3 +135,31 @@ TEST_CASE("a number that its type cannot hold is an error") {
   CHECK_THROWS_WITH(table_of("a,b\n0,1\n1," + cell).numbers({"a", "b"}, type),
                     ContainsSubstring("line 3: column \"b\": found \"" + cell));
 }
+
+TEST_CASE("the usual marks for a gap are missing numbers") {
+  const std::string gap_mark = GENERATE("?", "None", "<NA>", "#NA", "\\N");
+  const std::string text = "a,b\n1," + gap_mark + "\n3,4\n";
+  CHECK(gap(table_of(text, {.missing = -1}).numbers_except({}),
+            numbers("[[1, -1], [3, 4]]")) == 0);
+  CHECK_THROWS_WITH(table_of(text).numbers({"b"}),
+                    ContainsSubstring("Set CsvOptions::missing"));
+  CHECK_THROWS_WITH(table_of("1," + gap_mark + "\n3,4\n"),
+                    ContainsSubstring("line 1: found numbers"));
+}
+
+TEST_CASE("among text labels, a question mark is a class") {
+  CHECK(table_of("x,job\n1,?\n2,None\n3,cook\n").labels("job").classes ==
+        std::vector<std::string>{"?", "None", "cook"});
+}
+
+TEST_CASE("True and False are 1 and 0") {
+  const auto table = table_of("true,b\nTrue,FALSE\nFalse,true\n");
+  CHECK(gap(table.numbers_except({}), numbers("[[1, 0], [0, 1]]")) == 0);
+  CHECK(
+      table.numbers({"b"}, at::kBool).equal(torch::tensor({{false}, {true}})));
+  CHECK(table.labels("true").codes.equal(torch::tensor({1, 0})));
+
+  CHECK_THROWS_WITH(table_of("True,False\nFalse,False\n"),
+                    ContainsSubstring("line 1: found True or False"));
+  CHECK(table_of("True,False\n3,4\n").rows() == 1);
+}

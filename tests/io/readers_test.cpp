@@ -70,3 +70,46 @@ TEST_CASE("NPY and safetensors read as Python wrote them") {
                     levin::Error);
   }
 }
+
+TEST_CASE("an NPZ file gives a field for each array") {
+  const auto saved = source_dir() / "tests/reference/expected/files";
+  const std::string name = GENERATE("plain.npz", "compressed.npz", "zip64.npz");
+  CAPTURE(name);
+  const auto is_right = [](const Batch& arrays) {
+    const auto values = torch::arange(24).view({2, 3, 4});
+    return arrays.fields().size() == 4 &&
+           arrays["x"].equal(values.to(torch::kFloat)) &&
+           arrays["fortran"].equal(values.to(torch::kShort)) &&
+           arrays["flag"].equal(torch::tensor(true)) &&
+           arrays["empty"].sizes() == torch::IntArrayRef{0, 2};
+  };
+  CHECK(is_right(levin::read_npz(saved / name)));
+
+  // A changed byte is either refused, or lies where it does not matter.
+  const TempDir folder;
+  const std::string bytes = read(saved / name);
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    std::string damaged = bytes;
+    damaged[i] ^= 4;
+    Batch arrays;
+    try {
+      arrays = levin::read_npz(folder.write("a", damaged));
+    } catch (const levin::Error&) {
+      continue;
+    }
+    CAPTURE(i);
+    CHECK(is_right(arrays));
+  }
+}
+
+TEST_CASE("an NPZ file may unpack to far more than its size, but no objects") {
+  const auto saved = source_dir() / "tests/reference/expected/files";
+  CHECK(levin::read_npz(saved / "long.npz")["arr_0"]
+            .to(torch::kLong)
+            .equal(torch::arange(600'000) % 7));
+  CHECK_THROWS_WITH(
+      levin::read_npz(saved / "objects.npz"),
+      ContainsSubstring("objects.npz: names.npy: cannot be read"));
+  CHECK_THROWS_WITH(levin::read_npy(saved / "plain.npz"),
+                    ContainsSubstring("levin::read_npz"));
+}

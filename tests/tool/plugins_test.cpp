@@ -111,6 +111,12 @@ TEST_CASE("run prints the value, the gradient and the metrics") {
             .get<double>("value") == 0.5);
 }
 
+TEST_CASE("run takes labels that are written as whole numbers") {
+  CHECK(json(output_of(run_on("accuracy", R"({"output": [[0, 1, 5], [3, 2, 1]],
+                                              "batch": {"y": [2, 1]}})")))
+            .get<double>("value") == 0.5);
+}
+
 TEST_CASE("a mistake goes to standard error, with a status other than 0") {
   const char* input = R"({"output": [1]})";
   CHECK_THAT(error_of(tool({"plugins", "show", "entrpy"})),

@@ -7,21 +7,10 @@
 #include <levin/core/error.h>
 #include <levin/core/state_dict.h>
 #include <levin/core/tensors.h>
+#include <levin/support/sparse.h>
 #include <levin/support/text.h>
 
 namespace levin {
-namespace {
-
-at::Tensor in_layout_of(const at::Tensor& tensor, const at::Tensor& sparse) {
-  const at::Tensor moved = tensor.to(sparse.device(), sparse.scalar_type());
-  if (moved.layout() == sparse.layout()) {
-    return moved;
-  }
-  return moved.to_dense().to_sparse(sparse.layout(), std::nullopt,
-                                    sparse.dense_dim());
-}
-
-}  // namespace
 
 struct StateDict::Data {
   std::map<std::string, at::Tensor, std::less<>> tensors;
@@ -89,15 +78,11 @@ void StateDict::copy_to(std::string_view name, const at::Tensor& target) const {
                             detail::describe(saved), detail::describe(target)));
   }
   const c10::NoGradGuard no_grad;
-  if (target.layout() == at::kStrided) {
-    target.copy_(saved.to_dense());
-    return;
+  const at::Tensor source = detail::in_layout_of(target, saved);
+  if (target.layout() != at::kStrided) {
+    target.resize_as_sparse_(source);  // it may store more or fewer elements
   }
-
-  // The number of elements that are stored may differ.
-  const at::Tensor sparse = in_layout_of(saved, target);
-  target.resize_as_sparse_(sparse);
-  target.copy_(sparse);
+  target.copy_(source);
 }
 
 bool StateDict::contains(std::string_view name) const {

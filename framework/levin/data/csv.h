@@ -24,8 +24,8 @@ struct CsvOptions {
   /// is an error. If false, the columns are named "0", "1" and so on.
   std::optional<bool> header{};
 
-  /// The value that numbers() gives to an empty cell, NA or NaN. If unset, such
-  /// a cell is an error. labels() never uses this value.
+  /// The value that numbers() gives to an empty cell, NA, NaN or "?". If unset,
+  /// such a cell is an error. labels() never uses this value.
   std::optional<double> missing{};
 };
 

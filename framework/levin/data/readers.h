@@ -14,6 +14,10 @@ LEVIN_API at::Tensor read_idx(const std::filesystem::path& path);
 /// NumPy's format, in either memory order and either byte order.
 LEVIN_API at::Tensor read_npy(const std::filesystem::path& path);
 
+/// Every array of a file from numpy.savez or numpy.savez_compressed, as a field
+/// under its name.
+LEVIN_API Batch read_npz(const std::filesystem::path& path);
+
 /// Every tensor of a safetensors file, as a field under its name.
 LEVIN_API Batch read_safetensors(const std::filesystem::path& path);
 

@@ -131,7 +131,7 @@ std::optional<char> Table::Data::guess_decimal(
 double Table::Data::number(const CsvRecord& row, size_t column,
                            const CellFormat& how) const {
   const auto& cell = row.cells[column];
-  if (detail::is_missing_value(cell)) {
+  if (detail::is_missing_number(cell)) {
     if (!how.missing) {
       fail(row, column, how.if_missing);
     }
@@ -140,6 +140,9 @@ double Table::Data::number(const CsvRecord& row, size_t column,
 
   const auto value = parse_number(cell, how.decimal.value_or('.'));
   if (!value || std::isnan(*value)) {
+    if (const auto truth = detail::parse_boolean(cell)) {
+      return *truth ? 1 : 0;
+    }
     fail(row, column,
          how.decimal == ',' ? "a number with a decimal comma, like the others"
                             : "a number");

@@ -49,11 +49,17 @@ bool looks_like_data(std::span<const std::string> cells,
         next == nullptr ||
         (i < next->cells.size() && is_number(next->cells[i]));
     if (should_be_number && !is_number(cells[i]) &&
-        (cells[i].empty() || !is_missing_value(cells[i]))) {
+        (cells[i].empty() || !is_missing_number(cells[i]))) {
       return false;
     }
   }
   return true;
+}
+
+bool is_boolean_row(std::span<const std::string> cells) {
+  return std::ranges::all_of(cells, [](const std::string& cell) {
+    return parse_boolean(cell).has_value();
+  });
 }
 
 }  // namespace
@@ -109,6 +115,13 @@ Names take_header(std::vector<CsvRecord>& rows, const CsvOptions& options,
                                    "commas, set the delimiter to ';'"
                                  : ""));
     }
+  }
+
+  if (!options.header && header + 1 != rows.end() && is_boolean_row(names) &&
+      is_boolean_row(first_cells(header[1], width))) {
+    fail(*header,
+         "found True or False in every cell, expected a header. Set "
+         "CsvOptions::header: false if the file has none, true if this is it");
   }
 
   columns.assign(names.begin(), names.end());

@@ -86,4 +86,19 @@ bool is_missing_value(std::string_view cell) {
          std::ranges::find(kSpellings, lowercase(cell)) != kSpellings.end();
 }
 
+bool is_missing_number(std::string_view cell) {
+  constexpr std::array<std::string_view, 6> kSpellings = {
+      "?", "None", "none", "<NA>", "#NA", "\\N"};
+  return is_missing_value(cell) ||
+         std::ranges::find(kSpellings, cell) != kSpellings.end();
+}
+
+std::optional<bool> parse_boolean(std::string_view cell) {
+  const std::string word = lowercase(cell);
+  if (word != "true" && word != "false") {
+    return std::nullopt;
+  }
+  return word == "true";
+}
+
 }  // namespace levin::detail

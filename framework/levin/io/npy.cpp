@@ -1,15 +1,16 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <functional>
 #include <map>
 #include <numeric>
 
-#include <ATen/ops/empty.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
 #include <levin/data/readers.h>
 #include <levin/io/raw_array.h>
+#include <levin/io/zip.h>
 #include <levin/support/file.h>
 #include <levin/support/text.h>
 
@@ -19,13 +20,23 @@ namespace {
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr uint32_t kLargestNpyHeader = 1U << 16;
 
+/// The bytes of one array, in a file of their own or in an archive. Each call
+/// of `read` goes on where the last one ended.
+struct NpySource {
+  std::string name;
+  uint64_t size;
+  std::function<void(void* into, size_t count)> read;
+};
+
 /// The header is a Python dict literal with three known keys.
 class NpyHeader {
  public:
-  NpyHeader(const detail::File& file, std::filesystem::path path)
-      : path_(std::move(path)) {
-    std::string start(std::min<uint64_t>(file.size(), 8), '\0');
-    file.read_at(0, start.data(), start.size());
+  explicit NpyHeader(const NpySource& source) : name_(source.name) {
+    std::string start(std::min<uint64_t>(source.size, 8), '\0');
+    source.read(start.data(), start.size());
+    if (start.starts_with("PK\x03\x04")) {
+      fail("it is a zip file. Read an .npz file with levin::read_npz");
+    }
     if (start.size() < 8 || !start.starts_with(kNpyMagic) || start[6] < 1 ||
         start[6] > 3) {
       fail("it does not start with NumPy's mark and a version from 1 to 3");
@@ -33,13 +44,13 @@ class NpyHeader {
 
     const size_t length_bytes = start[6] == 1 ? 2 : 4;
     uint32_t length = 0;
-    file.read_at(start.size(), &length, length_bytes);
+    source.read(&length, length_bytes);
     if (length > kLargestNpyHeader) {
       fail(fmt::format("its header has {} bytes, and the limit is {}", length,
                        kLargestNpyHeader));
     }
     text_.resize(length);
-    file.read_at(start.size() + length_bytes, text_.data(), length);
+    source.read(text_.data(), length);
     size_ = start.size() + length_bytes + length;
   }
 
@@ -86,8 +97,8 @@ class NpyHeader {
   }
 
   [[noreturn]] void fail(std::string_view problem) const {
-    throw Error(fmt::format("{}: cannot be read as an NPY file: {}",
-                            path_.string(), problem));
+    throw Error(
+        fmt::format("{}: cannot be read as an NPY file: {}", name_, problem));
   }
 
  private:
@@ -110,16 +121,13 @@ class NpyHeader {
     return text.substr(1, end - 1);
   }
 
-  std::filesystem::path path_;
+  std::string name_;
   std::string text_;
   uint64_t size_ = 0;
 };
 
-}  // namespace
-
-at::Tensor read_npy(const std::filesystem::path& path) {
-  const detail::File file(path, detail::File::Mode::kRead);
-  const NpyHeader header(file, path);
+at::Tensor read_npy_array(const NpySource& source) {
+  const NpyHeader header(source);
 
   // Fortran order is C order with the dimensions reversed.
   auto shape = header.shape();
@@ -130,14 +138,14 @@ at::Tensor read_npy(const std::filesystem::path& path) {
     std::ranges::reverse(dimensions);
   }
 
-  const uint64_t data_size = file.size() - header.size();
-  detail::check_array_fits(path, shape, header.type(), data_size);
-  auto array = at::empty(shape, header.type());
+  const uint64_t data_size = source.size - header.size();
+  detail::check_array_fits(source.name, shape, header.type(), data_size);
+  auto array = detail::allocate_array(source.name, shape, header.type());
   if (array.nbytes() != data_size) {
     header.fail(fmt::format("it has {} bytes of data, expected {}", data_size,
                             array.nbytes()));
   }
-  file.read_at(header.size(), array.data_ptr(), array.nbytes());
+  source.read(array.data_ptr(), array.nbytes());
 
   if (header.is_big_endian()) {
     detail::swap_byte_order(array);
@@ -146,6 +154,42 @@ at::Tensor read_npy(const std::filesystem::path& path) {
     array = array.view(at::kByte).ne(0);
   }
   return array.permute(dimensions).contiguous();
+}
+
+}  // namespace
+
+at::Tensor read_npy(const std::filesystem::path& path) {
+  const detail::File file(path, detail::File::Mode::kRead);
+  uint64_t offset = 0;
+  const auto read = [&](void* into, size_t count) {
+    file.read_at(offset, into, count);
+    offset += count;
+  };
+  return read_npy_array(
+      {.name = path.string(), .size = file.size(), .read = read});
+}
+
+Batch read_npz(const std::filesystem::path& path) {
+  const detail::File file(path, detail::File::Mode::kRead);
+  Batch fields;
+  for (const auto& member : detail::list_zip_members(file, path.string())) {
+    const std::string place =
+        fmt::format("{}: {}", path.string(), detail::abridged(member.name));
+    std::string_view name = member.name;
+    if (name.ends_with(".npy")) {
+      name.remove_suffix(4);
+    }
+    if (fields.contains(name)) {
+      throw Error(place + ": is in the archive twice");
+    }
+
+    detail::ZipMemberReader reader(file, member, place);
+    const auto read = std::bind_front(&detail::ZipMemberReader::read, &reader);
+    fields.set(
+        std::string(name),
+        read_npy_array({.name = place, .size = member.size, .read = read}));
+  }
+  return fields;
 }
 
 }  // namespace levin

@@ -1,9 +1,11 @@
 #include <algorithm>
 
+#include <ATen/ops/empty.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <levin/core/error.h>
+#include <levin/core/tensors.h>
 #include <levin/io/raw_array.h>
 
 namespace levin::detail {
@@ -24,6 +26,18 @@ void check_array_fits(const std::filesystem::path& file,
         "{}: is truncated or damaged: its header promises the shape [{}], "
         "which is more than the file holds",
         file.string(), fmt::join(shape, ", ")));
+  }
+}
+
+at::Tensor allocate_array(const std::filesystem::path& file,
+                          const std::vector<int64_t>& shape,
+                          at::ScalarType type) {
+  try {
+    return at::empty(shape, type);
+  } catch (const c10::Error&) {
+    throw Error(fmt::format("{}: there is not enough memory for its {}[{}]",
+                            file.string(), type_name(type),
+                            fmt::join(shape, ", ")));
   }
 }
 

@@ -15,6 +15,11 @@ void check_array_fits(const std::filesystem::path& file,
                       const std::vector<int64_t>& shape, at::ScalarType type,
                       uint64_t most_bytes);
 
+/// Like at::empty, but a lack of memory is an Error that names the file.
+at::Tensor allocate_array(const std::filesystem::path& file,
+                          const std::vector<int64_t>& shape,
+                          at::ScalarType type);
+
 /// Converts big-endian elements to this machine's byte order, in place.
 void swap_byte_order(const at::Tensor& array);
 

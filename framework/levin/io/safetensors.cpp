@@ -4,7 +4,6 @@
 #include <cstring>
 #include <functional>
 
-#include <ATen/ops/empty.h>
 #include <c10/util/safe_numerics.h>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -14,6 +13,7 @@
 #include <levin/core/tensors.h>
 #include <levin/data/readers.h>
 #include <levin/io/json.h>
+#include <levin/io/raw_array.h>
 #include <levin/io/safetensors.h>
 #include <levin/support/file.h>
 #include <levin/support/text.h>
@@ -263,13 +263,75 @@ void check_slots(const Source& source, Header& header) {
   }
 }
 
-TensorFile read_all(const Source& source) {
+/// The same header as Levin's first release wrote it, with \u000a in place of
+/// \n, and likewise for the other control characters.
+std::string with_numeric_escapes(std::string_view header) {
+  constexpr std::string_view kLetters = "bfnrt";
+  constexpr std::string_view kControls = "\b\f\n\r\t";
+  const std::string_view text = trimmed(header.substr(sizeof(uint64_t)));
+
+  std::string json;
+  for (size_t i = 0; i < text.size(); ++i) {
+    json += text[i];
+    if (text[i] == '\\') {
+      const size_t control = kLetters.find(text[++i]);
+      json += control == std::string::npos
+                  ? std::string(1, text[i])
+                  : fmt::format("u{:04x}", int{kControls[control]});
+    }
+  }
+  json.resize((json.size() + 7) / 8 * 8, ' ');
+
+  const auto length = std::bit_cast<std::array<char, 8>>(uint64_t{json.size()});
+  return std::string(length.begin(), length.end()) + json;
+}
+
+/// Handles a file whose bytes do not give the checksum that it records.
+///
+/// Another program that writes the file again keeps the metadata, but orders
+/// the keys and the tensors in its own way. Levin's order follows from the
+/// contents alone, so the bytes that Levin wrote can be made again and checked.
+void check_rewritten(const Source& source, const Header& header,
+                     TensorFile contents, EditedFile edited) {
+  const std::string recorded =
+      std::exchange(contents.metadata[kChecksumKey], kNoChecksumYet);
+  const Names order = storage_order(contents.tensors);
+  const std::string current = make_header(contents, order);
+  const std::array own_headers = {current, with_numeric_escapes(current)};
+  if (std::ranges::count(own_headers, header.bytes) > 0) {
+    throw Error(fmt::format(
+        "{}: is damaged: its contents do not give its checksum, {}. If it was "
+        "edited on purpose, save it without the metadata \"{}\"",
+        source.name, abridged(recorded), kChecksumKey));
+  }
+
+  for (const std::string& own_header : own_headers) {
+    uint32_t crc = extend_crc(0, own_header);
+    write_tensors(contents.tensors, order, [&](std::string_view bytes) {
+      crc = extend_crc(crc, bytes);
+    });
+    if (recorded == fmt::format("{:08x}", crc)) {
+      return;
+    }
+  }
+
+  const std::string problem = fmt::format(
+      "{}: is damaged, or another program has edited it: its contents do not "
+      "give its checksum, {}",
+      source.name, abridged(recorded));
+  if (edited == EditedFile::kRefuse) {
+    throw Error(problem);
+  }
+  warn(problem + ". Its tensors are used as they are");
+}
+
+TensorFile read_all(const Source& source,
+                    EditedFile edited = EditedFile::kRefuse) {
   Header header = read_header(source, HeaderPart::kAll);
   check_slots(source, header);
   TensorFile contents{.tensors = {}, .metadata = header.metadata};
 
-  // The checksum was taken with zeros in its own place. A tool that rewrote
-  // the header moved it, and then it no longer matches.
+  // The checksum was taken with zeros in its own place.
   const auto recorded = header.metadata.find(kChecksumKey);
   const bool has_checksum = recorded != header.metadata.end();
   if (const size_t at = checksum_position(header.bytes);
@@ -281,7 +343,7 @@ TensorFile read_all(const Source& source) {
   uint64_t offset =
       source.size - (header.slots.empty() ? 0 : header.slots.back().end);
   for (const auto& slot : header.slots) {
-    auto tensor = at::empty(slot.shape, slot.type);
+    auto tensor = allocate_array(source.name, slot.shape, slot.type);
     source.read(offset, tensor.data_ptr(), tensor.nbytes());
     offset += tensor.nbytes();
     if (has_checksum) {
@@ -294,9 +356,7 @@ TensorFile read_all(const Source& source) {
   }
 
   if (has_checksum && recorded->second != fmt::format("{:08x}", crc)) {
-    throw Error(
-        fmt::format("{}: is damaged: its checksum is {:08x}, expected {}",
-                    source.name, crc, abridged(recorded->second)));
+    check_rewritten(source, header, contents, edited);
   }
   return contents;
 }
@@ -334,9 +394,9 @@ void write_safetensors(const fs::path& path, const TensorFile& contents) {
   output.commit();
 }
 
-TensorFile read_safetensors(const fs::path& path) {
+TensorFile read_safetensors(const fs::path& path, EditedFile edited) {
   const File file(path, File::Mode::kRead);
-  return read_all(source_of(file, path));
+  return read_all(source_of(file, path), edited);
 }
 
 Metadata read_safetensors_metadata(const fs::path& path) {
@@ -363,7 +423,8 @@ StateDict from_safetensors_bytes(std::string_view bytes, std::string name) {
 }  // namespace levin::detail
 
 levin::Batch levin::read_safetensors(const std::filesystem::path& path) {
-  const StateDict tensors = detail::read_safetensors(path).tensors;
+  const StateDict tensors =
+      detail::read_safetensors(path, detail::EditedFile::kWarn).tensors;
   Batch fields;
   for (const auto& name : tensors.names()) {
     fields.set(name, tensors.tensor(name));

@@ -26,8 +26,15 @@ bool fits_safetensors(const at::Tensor& tensor);
 LEVIN_API void write_safetensors(const std::filesystem::path& path,
                                  const TensorFile& contents);
 
-/// Checks the checksum, if the file has one.
-LEVIN_API TensorFile read_safetensors(const std::filesystem::path& path);
+/// What to do with a file of Levin's that another program has written again
+/// with other contents, but with the old checksum. Nothing can tell such an
+/// edit from damage that came after it.
+enum class EditedFile : uint8_t { kRefuse, kWarn };
+
+/// Checks the checksum, if the file has one. It also holds for a file that
+/// another program has written again with the same contents.
+LEVIN_API TensorFile read_safetensors(const std::filesystem::path& path,
+                                      EditedFile edited = EditedFile::kRefuse);
 
 /// Reads only the metadata, so the tensors may be of types that are unknown
 /// here.

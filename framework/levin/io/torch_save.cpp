@@ -1,291 +1,220 @@
-// torch.save writes a zip file with a pickle in it. LibTorch's own unpickler
-// cannot read the OrderedDict that state_dict() returns, so this reads the few
-// instructions that a state dict uses. It calls nothing that the file names.
-#include <cstring>
-#include <map>
-#include <memory>
+// Finds the model's weights among all that a training script has saved.
+#include <algorithm>
+#include <set>
+#include <utility>
 
-#include <ATen/ops/from_blob.h>
-#include <caffe2/serialize/inline_container.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
+#include <levin/io/torch_archive.h>
 #include <levin/io/torch_save.h>
-#include <levin/support/file.h>
 
 namespace levin::detail {
 namespace {
 
-/// Any Python value. `items` holds indices into the unpickler's list of values,
-/// so cycles and deep nesting need no special handling.
-struct PyValue {
-  int64_t integer = 0;
-  std::string text{};           // a string, or the name of a global
-  std::vector<size_t> items{};  // a dict has keys and values in turn
-  at::Tensor tensor{};
+struct PyMember {
+  std::string name;
+  const PyValue* value;
 };
 
-at::ScalarType storage_type(const std::string& name) {
-  static const std::map<std::string, at::ScalarType> types = {
-      {"torch.DoubleStorage", at::kDouble},
-      {"torch.FloatStorage", at::kFloat},
-      {"torch.HalfStorage", at::kHalf},
-      {"torch.BFloat16Storage", at::kBFloat16},
-      {"torch.LongStorage", at::kLong},
-      {"torch.IntStorage", at::kInt},
-      {"torch.ShortStorage", at::kShort},
-      {"torch.CharStorage", at::kChar},
-      {"torch.ByteStorage", at::kByte},
-      {"torch.BoolStorage", at::kBool},
-      {"torch.ComplexFloatStorage", at::kComplexFloat},
-      {"torch.ComplexDoubleStorage", at::kComplexDouble}};
-  const auto found = types.find(name);
-  if (found == types.end()) {
-    throw Error(fmt::format("it holds a {:.80}", name));
-  }
-  return found->second;
+bool has_members(const PyValue& value) {
+  return value.kind == PyValue::Kind::kDict ||
+         value.kind == PyValue::Kind::kSequence;
 }
 
-class Unpickler {
- public:
-  explicit Unpickler(const fs::path& path)
-      : archive_(path.string()), bytes_left_(fs::file_size(path)) {
-    const auto [data, size] = record("data.pkl");
-    pickle_.assign(static_cast<const char*>(data.get()), size);
+/// The entries of a dict, or the items of a list under their positions.
+std::vector<PyMember> members_of(const PyValue& value) {
+  std::vector<PyMember> members;
+  for (const auto& [key, member] : value.entries) {
+    const bool is_integer = key->kind == PyValue::Kind::kInteger;
+    members.push_back(
+        {is_integer ? std::to_string(key->integer) : key->text, member});
   }
-
-  StateDict state_dict() {
-    for (char code = take(1)[0]; code != '.'; code = take(1)[0]) {
-      execute(static_cast<unsigned char>(code));
+  if (value.kind == PyValue::Kind::kSequence) {
+    for (const PyValue* item : value.items) {
+      members.push_back({std::to_string(members.size()), item});
     }
+  }
+  return members;
+}
 
-    std::vector<size_t> items = values_[pop(1)[0]].items;
-    for (size_t i = 0; i + 1 < items.size(); i += 2) {
-      if (values_[items[i]].text == "state_dict") {
-        items = values_[items[i + 1]].items;
-        break;
+std::string describe_pickled(const PyValue& value) {
+  if (value.function() == "torch._utils._rebuild_qtensor") {
+    return "a quantized tensor";
+  }
+  if (value.function() == "torch._utils._rebuild_meta_tensor_no_storage") {
+    return "a meta tensor, which has no values";
+  }
+  if (is_pickled_tensor(value)) {
+    return "a tensor of a type or class that Levin cannot read";
+  }
+  if (!value.function().empty()) {
+    return "an object of the class " + abridged(value.function());
+  }
+  return "a Python value that is not a tensor";
+}
+
+bool is_dict_of_tensors(const PyValue& value) {
+  return std::ranges::any_of(value.entries, [](const auto& entry) {
+    return is_pickled_tensor(*entry.second);
+  });
+}
+
+/// Every dict that has a tensor, under its dotted key. The state of optimizers
+/// and the extra state of modules are left out, since they are never weights.
+std::vector<PyMember> dicts_of_tensors(const PyValue& root) {
+  constexpr int kDeepest = 8;
+  std::vector<PyMember> found;
+  std::set<const PyValue*> seen = {&root};
+  std::vector<PyMember> level = {{"", &root}};
+  for (int depth = 0; depth < kDeepest; ++depth) {
+    for (const auto& [key, value] : std::exchange(level, {})) {
+      if (value->find("param_groups") != nullptr) {
+        continue;
+      }
+      if (is_dict_of_tensors(*value)) {
+        found.push_back({key, value});
+      }
+      const std::string prefix = depth == 0 ? "" : key + ".";
+      for (const auto& [name, member] : members_of(*value)) {
+        if (has_members(*member) && !is_extra_state(name) &&
+            seen.insert(member).second) {
+          level.push_back({prefix + abridged(name), member});
+        }
       }
     }
+  }
+  return found;
+}
 
-    StateDict tensors;
-    for (size_t i = 0; i + 1 < items.size(); i += 2) {
-      const std::string& name = values_[items[i]].text;
-      if (!values_[items[i + 1]].tensor.defined()) {
-        throw Error(fmt::format("its \"{:.80}\" is not a tensor", name));
+Names keys_of(const std::vector<PyMember>& dicts) {
+  Names keys;
+  for (const auto& dict : dicts) {
+    keys.push_back(dict.name);
+  }
+  return keys;
+}
+
+/// Follows a dotted key. The names along the way may have dots of their own.
+const PyValue* value_under(const PyValue& value, std::string_view key) {
+  for (const auto& [name, member] : members_of(value)) {
+    if (key == name) {
+      return member;
+    }
+    if (key.starts_with(name + ".")) {
+      if (const auto* found =
+              value_under(*member, key.substr(name.size() + 1))) {
+        return found;
       }
-      tensors.set(name, values_[items[i + 1]].tensor);
     }
-    if (tensors.empty()) {
-      throw Error("it holds no dict of tensors");
+  }
+  return nullptr;
+}
+
+/// Whether the dict has one of the names, with or without a prefix. A prefix
+/// must not rule a dict out, or an average without one would be taken in place
+/// of the model that was saved as "module.weight".
+bool has_any_name(const PyValue& dict,
+                  const std::set<std::string_view>& names) {
+  for (const auto& entry : dict.entries) {
+    std::string_view name = entry.first->text;
+    while (!names.contains(name) && name.find('.') != std::string::npos) {
+      name.remove_prefix(name.find('.') + 1);
     }
-    return tensors;
-  }
-
- private:
-  /// torch.save does not compress, so all records together fit in the file.
-  std::tuple<at::DataPtr, size_t> record(const std::string& name) {
-    const size_t size = archive_.getRecordSize(name);
-    if (size > bytes_left_) {
-      throw Error(fmt::format(
-          "its \"{:.80}\" promises {} bytes, which is more than the file holds",
-          name, size));
+    if (names.contains(name) && is_pickled_tensor(*entry.second)) {
+      return true;
     }
-    bytes_left_ -= size;
-    return archive_.getRecord(name);
+  }
+  return false;
+}
+
+const PyValue& find_state_dict(const PyValue& root, const WeightsQuery& query) {
+  // Without a key, Lightning's name for the weights comes first.
+  const PyValue* named =
+      value_under(root, query.key.empty() ? "state_dict" : query.key);
+  if (named != nullptr && is_dict_of_tensors(*named)) {
+    return *named;
   }
 
-  /// The instructions of pickle's protocol 2, under pickletools' names.
-  void execute(unsigned char code) {
-    // NOLINTBEGIN(bugprone-branch-clone): it overlooks what `code` changes
-    switch (code) {
-      case 0x80:  // PROTO
-        take(1);
-        return;
-      case '(':  // MARK
-        marks_.push_back(stack_.size());
-        return;
-      case 'N':   // NONE
-      case 0x88:  // NEWTRUE
-      case 0x89:  // NEWFALSE
-      case ')':   // EMPTY_TUPLE
-      case ']':   // EMPTY_LIST
-      case '}':   // EMPTY_DICT
-        return push({});
-      case 'K':  // BININT1
-        return push({.integer = number(1)});
-      case 'M':  // BININT2
-        return push({.integer = number(2)});
-      case 'J':  // BININT
-        return push({.integer = static_cast<int32_t>(number(4))});
-      case 0x8a:  // LONG1
-        return push({.integer = number(number(1))});
-      case 'G':  // BINFLOAT
-        return push({.integer = number(8)});
-      case 'X':  // BINUNICODE
-        return push({.text = std::string(take(number(4)))});
-      case 'c': {  // GLOBAL
-        const auto module = line();
-        return push({.text = fmt::format("{}.{}", module, line())});
-      }
-      case 'q':  // BINPUT
-      case 'r':  // LONG_BINPUT
-        memo_[number(code == 'q' ? 1 : 4)] = stack_.at(stack_.size() - 1);
-        return;
-      case 'h':  // BINGET
-      case 'j':  // LONG_BINGET
-        return stack_.push_back(memo_.at(number(code == 'h' ? 1 : 4)));
-      case 0x85:  // TUPLE1
-      case 0x86:  // TUPLE2
-      case 0x87:  // TUPLE3
-        return push({.items = pop(code - 0x84)});
-      case 't':  // TUPLE
-        return push({.items = pop_to_mark()});
-      case 'a':  // APPEND
-      case 's':  // SETITEM
-        return extend_top(pop(code == 'a' ? 1 : 2));
-      case 'e':  // APPENDS
-      case 'u':  // SETITEMS
-        return extend_top(pop_to_mark());
-      case 'b':  // BUILD: an object's attributes, which weights do not need
-        pop(1);
-        return;
-      case 'Q':  // BINPERSID
-        return push({.tensor = storage(pop(1)[0])});
-      case 'R':   // REDUCE
-      case 0x81:  // NEWOBJ
-        return push({.tensor = tensor_from_call(pop(2))});
-      default:
-        throw Error(fmt::format("its pickle uses the instruction {:#x}", code));
-    }
-    // NOLINTEND(bugprone-branch-clone)
+  const std::vector<PyMember> dicts = dicts_of_tensors(root);
+  if (dicts.empty()) {
+    const std::string found = is_pickled_tensor(root) ? "a single tensor"
+                              : root.function().empty()
+                                  ? "no dict of tensors"
+                                  : describe_pickled(root);
+    throw Error(fmt::format(
+        "it holds {}. Expected the result of torch.save(model.state_dict(), "
+        "path)",
+        found));
+  }
+  if (!query.key.empty()) {
+    throw Error("it has " +
+                no_such("dict of tensors", query.key, keys_of(dicts)));
+  }
+  if (dicts.size() == 1) {
+    return *dicts.front().value;
   }
 
-  /// Loads the storage that a persistent ID refers to. The ID is the tuple
-  /// ("storage", type, key, device, length).
-  at::Tensor storage(size_t id) {
-    const std::string& key = item(id, 2).text;
-    at::Tensor& tensor = storages_[key];
-    if (!tensor.defined()) {
-      const auto type = storage_type(item(id, 1).text);
-      const auto [data, size] = record("data/" + key);
-      const auto length = static_cast<int64_t>(size / c10::elementSize(type));
-      tensor = at::from_blob(data.get(), {length}, type).clone();
-    }
-    return tensor;
+  const std::set<std::string_view> names(query.names.begin(),
+                                         query.names.end());
+  std::vector<PyMember> fitting = dicts;
+  std::erase_if(fitting, [&](const PyMember& dict) {
+    return !has_any_name(*dict.value, names);
+  });
+
+  // The outermost dict has no key, so an empty key chooses it.
+  if (fitting.empty() ||
+      (fitting.size() > 1 && fitting.front().value != &root)) {
+    throw Error(
+        fmt::format("it holds several dicts of tensors: {}. Choose one with "
+                    "LoadWeightsOptions::key",
+                    quoted_list(keys_of(fitting.empty() ? dicts : fitting))));
   }
+  return *fitting.front().value;
+}
 
-  /// Emulates the calls that rebuild a tensor or a parameter. Any other call
-  /// gives an empty value, which is all that an OrderedDict needs.
-  at::Tensor tensor_from_call(const std::vector<size_t>& call) const {
-    const std::string& function = values_[call[0]].text;
-    if (function == "torch._utils._rebuild_parameter") {
-      return item(call[1], 0).tensor;
-    }
-    if (function != "torch._utils._rebuild_tensor_v2") {
-      return {};
-    }
-
-    const auto integers = [&](size_t position) {
-      constexpr size_t kMostDimensions = 64;
-      const auto& ids = item(call[1], position).items;
-      if (ids.size() > kMostDimensions) {
-        throw Error(fmt::format("a tensor has {} dimensions", ids.size()));
-      }
-      std::vector<int64_t> numbers;
-      numbers.reserve(ids.size());
-      for (const size_t id : ids) {
-        numbers.push_back(values_[id].integer);
-      }
-      return numbers;
-    };
-    // as_strided checks that the view lies inside the storage.
-    return item(call[1], 0)
-        .tensor.as_strided(integers(2), integers(3), item(call[1], 1).integer);
+void refuse_programs(TorchArchive& archive) {
+  if (archive.has_record("archive_format")) {
+    throw Error(
+        "it is a .pt2 program from torch.export. In Python, save "
+        "torch.export.load(path).state_dict with torch.save");
   }
-
-  const PyValue& item(size_t tuple, size_t position) const {
-    return values_[values_[tuple].items.at(position)];
+  if (archive.has_record("constants.pkl")) {
+    throw Error(
+        "it is a TorchScript archive, as torch.jit.save and torch::save write "
+        "them. Open it with torch::jit::load or torch::load, or save its "
+        "state_dict() in Python");
   }
-
-  std::string_view take(size_t count) {
-    if (count > pickle_.size() - position_) {
-      throw Error("its pickle is truncated");
-    }
-    position_ += count;
-    return std::string_view(pickle_).substr(position_ - count, count);
-  }
-
-  std::string_view line() {
-    const auto text = take(pickle_.find('\n', position_) - position_);
-    take(1);
-    return text;
-  }
-
-  int64_t number(size_t width) {
-    int64_t value = 0;
-    take(width).copy(reinterpret_cast<char*>(&value), sizeof(value));
-    return value;
-  }
-
-  void push(PyValue value) {
-    stack_.push_back(values_.size());
-    values_.push_back(std::move(value));
-  }
-
-  std::vector<size_t> pop(size_t count) {
-    if (count > stack_.size()) {
-      throw Error("its pickle is damaged");
-    }
-    std::vector<size_t> top(stack_.end() - static_cast<int64_t>(count),
-                            stack_.end());
-    stack_.resize(stack_.size() - count);
-    return top;
-  }
-
-  std::vector<size_t> pop_to_mark() {
-    const size_t mark = marks_.at(marks_.size() - 1);
-    marks_.pop_back();
-    return pop(stack_.size() - mark);
-  }
-
-  void extend_top(const std::vector<size_t>& more) {
-    auto& items = values_[stack_.at(stack_.size() - 1)].items;
-    items.insert(items.end(), more.begin(), more.end());
-  }
-
-  caffe2::serialize::PyTorchStreamReader archive_;
-  uint64_t bytes_left_;
-  std::string pickle_;
-  size_t position_ = 0;
-  std::vector<PyValue> values_;
-  std::vector<size_t> stack_;
-  std::vector<size_t> marks_;
-  std::map<int64_t, size_t> memo_;
-  std::map<std::string, at::Tensor> storages_;
-};
+}
 
 }  // namespace
 
-bool is_torch_save(const fs::path& path) {
-  std::string start(8, '\0');
-  File(path, File::Mode::kRead).read_some(start.data(), start.size());
-  if (start == "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46") {
-    throw Error(fmt::format(
-        "{}: has the format of PyTorch before 1.6. Load it in Python, and save "
-        "it again",
-        path.string()));
-  }
-  return start.starts_with("PK\x03\x04");
-}
-
-StateDict read_torch_save(const fs::path& path) {
+SavedWeights read_torch_save(const std::filesystem::path& path,
+                             const WeightsQuery& query) {
   try {
-    return Unpickler(path).state_dict();
+    TorchArchive archive(path);
+    refuse_programs(archive);
+    const Pickle pickle(archive.text("data.pkl"));
+
+    // LibTorch's pickle_save wraps a dict in a call that records its C++ type.
+    const PyValue* root = &pickle.root();
+    if (root->function() == "torch.jit._pickle.restore_type_tag") {
+      root = &root->arguments().item(0);
+    }
+
+    SavedWeights saved;
+    for (const auto& [name, value] :
+         members_of(find_state_dict(*root, query))) {
+      if (const at::Tensor tensor = archive.tensor(*value); tensor.defined()) {
+        saved.tensors.set(name, tensor);
+      } else {
+        saved.others[name] = describe_pickled(*value);
+      }
+    }
+    return saved;
   } catch (const std::exception& error) {
-    throw Error(fmt::format(
-        "{}: cannot be read as a state dict: {}. Expected the result of "
-        "torch.save(model.state_dict(), path)",
-        path.string(), message_of(error)));
+    throw Error(fmt::format("{}: cannot be read as a state dict: {}",
+                            path.string(), message_of(error)));
   }
 }
 

@@ -3,14 +3,13 @@
 
 #include <filesystem>
 
-#include <levin/core/api.h>
-#include <levin/core/state_dict.h>
+#include <levin/io/saved_weights.h>
 
 namespace levin::detail {
 
-bool is_torch_save(const std::filesystem::path& path);
-
-/// Reads a dict of tensors, or the "state_dict" of a Lightning checkpoint.
-LEVIN_API StateDict read_torch_save(const std::filesystem::path& path);
+/// Reads a dict of tensors, which may lie inside other dicts and lists. It is
+/// an Error if the query leaves a doubt about which dict is meant.
+SavedWeights read_torch_save(const std::filesystem::path& path,
+                             const WeightsQuery& query);
 
 }  // namespace levin::detail

@@ -1,11 +1,16 @@
+#include <algorithm>
+#include <map>
+
+#include <ATen/ops/empty.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/io/tensor_encoding.h>
-#include <levin/io/torch_save.h>
+#include <levin/io/weights_file.h>
 #include <levin/support/modules.h>
+#include <levin/support/sparse.h>
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
 #include <levin/train/weights.h>
@@ -28,6 +33,99 @@ LoadWeightsReport compare(const NamedTensors& weights, const StateDict& saved) {
     }
   }
   return report;
+}
+
+/// DistributedDataParallel and torch.compile wrap a model, and so put a prefix
+/// before each of its names. Returns the prefix that the file has on all its
+/// tensors and the model on none.
+std::string wrapper_prefix(const NamedTensors& weights,
+                           const StateDict& saved) {
+  const detail::Names saved_names = saved.names();
+  const detail::Names own_names = weights.keys();
+  for (const char* prefix :
+       {"module._orig_mod.", "_orig_mod.module.", "module.", "_orig_mod."}) {
+    const auto has_prefix = [&](const std::string& name) {
+      return name.starts_with(prefix);
+    };
+    if (std::ranges::all_of(saved_names, has_prefix) &&
+        std::ranges::none_of(own_names, has_prefix)) {
+      return prefix;
+    }
+  }
+  return "";
+}
+
+/// Returns the file's entries under the model's names, without Levin's training
+/// state and PyTorch's extra state.
+StateDict entries_for(const NamedTensors& weights,
+                      const detail::SavedWeights& file,
+                      const std::filesystem::path& path) {
+  // An entry that is no tensor only has to appear in the report.
+  StateDict all = detail::weights_in(file.tensors);
+  for (const auto& other : file.others) {
+    all.set(other.first, at::empty({0}));
+  }
+
+  const std::string prefix = wrapper_prefix(weights, all);
+  for (const auto& name : weights.keys()) {
+    if (const auto other = file.others.find(prefix + name);
+        other != file.others.end()) {
+      throw Error(fmt::format("{}: \"{}\" is {}, expected {}", path.string(),
+                              other->first, other->second,
+                              detail::describe(weights[name])));
+    }
+  }
+
+  StateDict entries;
+  for (const auto& saved_name : all.names()) {
+    const std::string name = saved_name.substr(prefix.size());
+    if (!detail::is_extra_state(name) || weights.contains(name)) {
+      entries.set(name, all.tensor(saved_name));
+    }
+  }
+  return entries;
+}
+
+/// Safetensors files hold tied weights under only one of their names. This adds
+/// the other names that the model has for the same memory.
+void add_tied_weights(const NamedTensors& weights, StateDict& saved) {
+  std::multimap<const void*, std::string> by_address;
+  for (const auto& weight : weights) {
+    if (weight->has_storage() && saved.contains(weight.key())) {
+      by_address.emplace(weight->const_data_ptr(), weight.key());
+    }
+  }
+
+  for (const auto& weight : weights) {
+    if (!weight->has_storage() || saved.contains(weight.key())) {
+      continue;
+    }
+    const auto [first, last] = by_address.equal_range(weight->const_data_ptr());
+    const auto twin = std::find_if(first, last, [&](const auto& other) {
+      return weight->is_set_to(weights[other.second]);
+    });
+    if (twin != last) {
+      saved.set(weight.key(), saved.tensor(twin->second));
+    }
+  }
+}
+
+/// This comes before the first copy, so that a failure changes no weight.
+void convert_layouts(const NamedTensors& weights, StateDict& saved,
+                     const std::filesystem::path& path) {
+  for (const auto& weight : weights) {
+    const std::string& name = weight.key();
+    if (!saved.contains(name) ||
+        saved.tensor(name).sizes() != weight->sizes()) {
+      continue;
+    }
+    try {
+      saved.set(name, detail::in_layout_of(weight.value(), saved.tensor(name)));
+    } catch (const c10::Error& error) {
+      throw Error(fmt::format("{}: cannot convert \"{}\" for the model: {}",
+                              path.string(), name, message_of(error)));
+    }
+  }
 }
 
 }  // namespace
@@ -86,11 +184,11 @@ void save_weights(const torch::nn::Module& module,
 LoadWeightsReport load_weights(torch::nn::Module& module,
                                const std::filesystem::path& path,
                                const LoadWeightsOptions& options) {
-  const StateDict saved =
-      detail::is_torch_save(path)
-          ? detail::read_torch_save(path)
-          : detail::weights_in(detail::read_safetensors(path).tensors);
   const NamedTensors weights = detail::weights_of(module);
+  const detail::SavedWeights file = detail::read_weights_file(
+      path, {.key = options.key, .names = weights.keys()});
+  StateDict saved = entries_for(weights, file, path);
+  add_tied_weights(weights, saved);
 
   LoadWeightsReport report = compare(weights, saved);
   if (options.strict && !report.empty()) {
@@ -98,6 +196,7 @@ LoadWeightsReport load_weights(torch::nn::Module& module,
         fmt::format("{}: does not fit the model:\n  {}", path.string(),
                     fmt::join(detail::differences(weights, saved), "\n  ")));
   }
+  convert_layouts(weights, saved, path);
   detail::assign_weights(weights, saved);
   return report;
 }

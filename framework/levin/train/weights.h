@@ -27,6 +27,11 @@ struct LoadWeightsOptions {
   /// Whether any name that does not match is an Error. Without it, the names
   /// that do match are loaded and the rest are reported.
   bool strict = true;
+
+  /// Where the weights are in a file that torch.save wrote: "ema", or
+  /// "nets.generator" for a dict inside a dict. If this is empty, the file must
+  /// leave no doubt about which of its dicts is meant.
+  std::string key{};
 };
 
 /// Writes the parameters and buffers as a safetensors file. In Python:
@@ -34,8 +39,9 @@ struct LoadWeightsOptions {
 LEVIN_API void save_weights(const torch::nn::Module& module,
                             const std::filesystem::path& path);
 
-/// Loads a safetensors file, a Levin checkpoint, or a state dict that
-/// torch.save wrote. It runs no code, and on an Error nothing is changed.
+/// Loads a safetensors file, a Levin checkpoint, a state dict that torch.save
+/// wrote, or the shards that an index.json lists. It runs no code, and on an
+/// Error nothing is changed.
 LEVIN_API LoadWeightsReport
 load_weights(torch::nn::Module& module, const std::filesystem::path& path,
              const LoadWeightsOptions& options = {});
