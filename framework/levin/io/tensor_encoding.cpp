@@ -1,15 +1,12 @@
 #include <array>
 
-#include <ATen/ops/_sparse_coo_tensor_unsafe.h>
-#include <ATen/ops/_validate_sparse_compressed_tensor_args.h>
-#include <ATen/ops/_validate_sparse_coo_tensor_args.h>
-#include <ATen/ops/sparse_compressed_tensor.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/view_as_complex.h>
 #include <ATen/ops/view_as_real.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
+#include <levin/io/sparse_parts.h>
 #include <levin/io/tensor_encoding.h>
 
 namespace levin::detail {
@@ -50,26 +47,20 @@ StateDict parts_of_sparse(const at::Tensor& tensor) {
   return parts;
 }
 
-// The indices come from a file, and LibTorch does not check them by default.
-at::Tensor sparse_from_parts(const StateDict& parts, at::Layout layout) {
-  const at::Tensor lengths = parts.tensor("size").contiguous();
-  const at::IntArrayRef size(lengths.const_data_ptr<int64_t>(),
-                             static_cast<size_t>(lengths.numel()));
-  const at::Tensor& indices = parts.tensor("indices");
-  const at::Tensor& values = parts.tensor("values");
-  const auto options = values.options().layout(layout);
+at::Tensor sparse_from_parts(const StateDict& stored, at::Layout layout) {
+  const at::Tensor lengths = stored.tensor("size").contiguous();
+  SparseParts parts{.layout = layout,
+                    .size = {lengths.const_data_ptr<int64_t>(),
+                             static_cast<size_t>(lengths.numel())},
+                    .indices = stored.tensor("indices"),
+                    .values = stored.tensor("values")};
 
   if (layout == at::kSparse) {
-    const bool is_coalesced = parts.integer("is_coalesced") != 0;
-    at::_validate_sparse_coo_tensor_args(indices, values, size, is_coalesced);
-    return at::_sparse_coo_tensor_unsafe(indices, values, size, options,
-                                         is_coalesced);
+    parts.is_coalesced = stored.integer("is_coalesced") != 0;
+  } else {
+    parts.compressed_indices = stored.tensor("compressed_indices");
   }
-  const at::Tensor& compressed = parts.tensor("compressed_indices");
-  at::_validate_sparse_compressed_tensor_args(compressed, indices, values, size,
-                                              layout);
-  return at::sparse_compressed_tensor(compressed, indices, values, size,
-                                      options);
+  return checked_sparse_tensor(parts);
 }
 
 void decode_into(StateDict& tensors, const StateDict& stored,

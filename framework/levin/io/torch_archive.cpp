@@ -1,14 +1,11 @@
 #include <ATen/ops/_neg_view.h>
-#include <ATen/ops/_sparse_compressed_tensor_unsafe.h>
-#include <ATen/ops/_sparse_coo_tensor_unsafe.h>
-#include <ATen/ops/_validate_sparse_compressed_tensor_args.h>
-#include <ATen/ops/_validate_sparse_coo_tensor_args.h>
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/io/raw_array.h>
+#include <levin/io/sparse_parts.h>
 #include <levin/io/torch_archive.h>
 #include <levin/support/text.h>
 
@@ -215,17 +212,12 @@ at::Tensor TorchArchive::sparse_tensor(const PyValue& arguments) {
     parts.push_back(part.contiguous());
   }
   const auto sizes = pickled_sizes(data.item(count));
-  const auto options = parts.back().options().layout(layout);
-
-  // LibTorch trusts the indices unless it is asked to check them.
-  if (layout == at::kSparse) {
-    at::_validate_sparse_coo_tensor_args(parts[0], parts[1], sizes);
-    return at::_sparse_coo_tensor_unsafe(parts[0], parts[1], sizes, options);
-  }
-  at::_validate_sparse_compressed_tensor_args(parts[0], parts[1], parts[2],
-                                              sizes, layout);
-  return at::_sparse_compressed_tensor_unsafe(parts[0], parts[1], parts[2],
-                                              sizes, options);
+  return checked_sparse_tensor(
+      {.layout = layout,
+       .size = sizes,
+       .indices = parts[count - 2],
+       .values = parts.back(),
+       .compressed_indices = layout == at::kSparse ? at::Tensor() : parts[0]});
 }
 
 }  // namespace levin::detail
