@@ -1,17 +1,17 @@
 find_package(Boost 1.74 CONFIG QUIET)
 if(NOT TARGET Boost::headers)
   # Boost.DLL is header-only, and packages of just the headers have no config.
-  find_path(BOOST_HEADERS boost/dll.hpp REQUIRED)
+  find_path(BOOST_HEADERS boost/dll/runtime_symbol_info.hpp REQUIRED)
   add_library(Boost::headers INTERFACE IMPORTED)
   target_include_directories(Boost::headers INTERFACE ${BOOST_HEADERS})
 endif()
 find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(PNG 1.6 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(OpenMP)
+include(cmake/find_fmt.cmake)
 
 # Tensors and the standard library, precompiled once for the framework and the
 # shipped plugins. A file that uses it starts in a third of the time.
@@ -53,6 +53,22 @@ if(NOT LEVIN_ONEDNN)
 endif()
 set_source_files_properties(levin/runtime/onednn.cpp PROPERTIES
   COMPILE_DEFINITIONS LEVIN_ONEDNN_PATH="${LEVIN_ONEDNN}" SKIP_PRECOMPILE_HEADERS ON)
+
+# CUDA graphs and NCCL are the two things that need CUDA's own headers. The
+# nccl.h that suits LibTorch lies beside a pip wheel, or in a conda environment.
+if(TARGET torch_cuda)
+  set_source_files_properties(levin/runtime/device_graph.cpp PROPERTIES
+    COMPILE_DEFINITIONS LEVIN_HAS_CUDA)
+  find_path(LEVIN_NCCL_HEADERS nccl.h NO_DEFAULT_PATH
+    PATHS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include ${TORCH_INSTALL_PREFIX}/include)
+  get_target_property(torch_definitions torch_cuda INTERFACE_COMPILE_DEFINITIONS)
+  if(LEVIN_NCCL_HEADERS AND USE_C10D_NCCL IN_LIST torch_definitions)
+    target_include_directories(levin SYSTEM BEFORE PRIVATE ${LEVIN_NCCL_HEADERS})
+    target_compile_definitions(levin PRIVATE LEVIN_HAS_NCCL)
+  else()
+    message(WARNING "Levin: without LibTorch's nccl.h, GPUs talk over Gloo. Set LEVIN_NCCL_HEADERS to its folder.")
+  endif()
+endif()
 
 # Only one file uses OpenMP, and the flag would not suit the
 # precompiled header.

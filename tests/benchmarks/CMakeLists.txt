@@ -14,7 +14,7 @@ add_dependencies(bench_side levin_adversarial levin_gradient_penalty)
 
 levin_add_benchmark(bench_ranks ranks_side.cpp)
 
-find_package(fmt REQUIRED)
+include(${PROJECT_SOURCE_DIR}/framework/cmake/find_fmt.cmake)
 levin_add_benchmark(bench_studies
   studies/main.cpp studies/overhead.cpp studies/scaling.cpp studies/sweep.cpp)
 target_link_libraries(bench_studies PRIVATE fmt::fmt)

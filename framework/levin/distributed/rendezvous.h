@@ -43,6 +43,6 @@ struct Rendezvous {
 
 /// Connects to the job's other processes. Each call makes new connections, so
 /// all ranks must call it equally often.
-std::shared_ptr<Collectives> connect(const Rendezvous& rendezvous);
+LEVIN_API std::shared_ptr<Collectives> connect(const Rendezvous& rendezvous);
 
 }  // namespace levin::detail

@@ -7,8 +7,9 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
-#if defined(USE_C10D_NCCL) && __has_include(<nccl.h>)
-#define LEVIN_HAS_NCCL
+#ifdef LEVIN_HAS_NCCL
+#include <torch/csrc/cuda/nccl.h>
+
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 #endif
 
@@ -26,9 +27,26 @@ StorePtr part_of(const RendezvousRound& round, const char* name) {
   return c10::make_intrusive<c10d::PrefixStore>(name, round.store);
 }
 
+#ifdef LEVIN_HAS_NCCL
+/// The layout of ProcessGroupNCCL depends on the version of nccl.h, so another
+/// header than LibTorch's own would corrupt memory.
+void check_nccl_version() {
+  const uint64_t version = torch::cuda::nccl::version();
+  const uint64_t major = version >> 32;
+  const uint64_t minor = (version >> 16) & 0xffff;
+  if (major != NCCL_MAJOR || minor != NCCL_MINOR) {
+    throw Error(fmt::format(
+        "Levin was built with the nccl.h of NCCL {}.{}, but LibTorch with that "
+        "of {}.{}. Build Levin with -DLEVIN_NCCL_HEADERS=<its folder>",
+        NCCL_MAJOR, NCCL_MINOR, major, minor));
+  }
+}
+#endif
+
 BackendPtr connect_nccl([[maybe_unused]] const RendezvousRound& round) {
 #ifdef LEVIN_HAS_NCCL
   if (at::getNumGPUs() > 0) {
+    check_nccl_version();
     const auto options = c10d::ProcessGroupNCCL::Options::create();
     // NCCL's watchdog ends the process, so Gloo must time out first and throw.
     options->timeout = round.timeout + std::chrono::minutes(1);
