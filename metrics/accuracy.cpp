@@ -1,7 +1,6 @@
 #include <ATen/ops/empty.h>
 
-#include "classification.h"
-#include "summed_metric.h"
+#include "classification_metric.h"
 
 namespace {
 
@@ -36,12 +35,12 @@ at::Tensor count_hits(const metrics::Samples& samples) {
 
 bool suits_plain_loop(const metrics::Samples& samples) {
   constexpr int64_t kMostScores = 16384;
-  return samples.scores.is_cpu() && samples.labels.is_cpu() &&
+  return metrics::is_readable(samples.scores) &&
          samples.scores.scalar_type() == at::kFloat && !samples.is_binary() &&
          samples.scores.numel() <= kMostScores;
 }
 
-class Accuracy final : public metrics::SummedMetric {
+class Accuracy final : public metrics::ClassificationMetric {
  public:
   static constexpr std::string_view name() { return "accuracy"; }
   static constexpr std::string_view help() {
@@ -55,20 +54,19 @@ class Accuracy final : public metrics::SummedMetric {
   }
 
   explicit Accuracy(const levin::Options& options)
-      : task_(options),
+      : ClassificationMetric(options),
         top_k_(options.get<int64_t>("top_k", 1, levin::Range::at_least(1))),
         threshold_(Classification::read_threshold(options)) {}
 
  protected:
-  at::Tensor sum_of(const levin::Batch& data,
-                    const at::Tensor& output) const override {
-    const auto samples = task_.samples(data, output);
+  at::Tensor sum_over(const metrics::Samples& samples) const override {
     if (top_k_ == 1 && suits_plain_loop(samples)) {
       return count_hits(samples);
     }
     if (top_k_ == 1) {
       return total_and_count(
-          task_.predictions(samples, threshold_).eq(samples.labels));
+          task().predictions(samples, threshold_).eq(samples.labels),
+          samples.mask);
     }
     if (top_k_ > samples.scores.size(1)) {
       throw levin::Error(
@@ -76,7 +74,8 @@ class Accuracy final : public metrics::SummedMetric {
                    samples.scores.size(1), " scores for a sample"));
     }
     const auto guesses = std::get<1>(samples.scores.topk(top_k_));
-    return total_and_count(guesses.eq(samples.labels.unsqueeze(1)).any(1));
+    return total_and_count(guesses.eq(samples.labels.unsqueeze(1)).any(1),
+                           samples.mask);
   }
 
   at::Tensor finish(const at::Tensor& sum) const override {
@@ -84,7 +83,6 @@ class Accuracy final : public metrics::SummedMetric {
   }
 
  private:
-  Classification task_;
   int64_t top_k_;
   double threshold_;
 };

@@ -36,6 +36,14 @@ at::Tensor log_odds(const at::Tensor& logits) {
   return (logprobs - (-logprobs.exp()).log1p()).scatter(1, top, top_odds);
 }
 
+/// The label of a sample that does not count.
+constexpr int64_t kLeftOut = -1;
+
+at::Tensor kept_rows(const at::Tensor& rows) {
+  return rows.index_select(0,
+                           rows.select(1, 0).ne(kLeftOut).nonzero().squeeze(1));
+}
+
 class Auroc final : public levin::Metric {
  public:
   static constexpr std::string_view name() { return "auroc"; }
@@ -61,15 +69,20 @@ class Auroc final : public levin::Metric {
     const auto samples = task_.samples(data, step.output);
     const auto scores = samples.scores.to(at::kDouble);
     const bool ranks_as_is = samples.is_binary() || task_.takes_probs();
-    batches_.push_back(at::cat({samples.labels.unsqueeze(1),
-                                ranks_as_is ? scores : log_odds(scores)},
-                               1)
-                           .cpu());
+    const auto labels = samples.mask.defined() ? samples.labels.masked_fill(
+                                                     ~samples.mask, kLeftOut)
+                                               : samples.labels;
+    const auto rows = at::cat(
+        {labels.unsqueeze(1), ranks_as_is ? scores : log_odds(scores)}, 1);
+
+    // A replay of these calls could not add to the list. Picking the rows reads
+    // their number back, which tells a recorder that the step cannot be
+    // replayed.
+    batches_.push_back(metrics::is_traced() ? kept_rows(rows) : rows);
   }
 
   at::Tensor compute(levin::Group& group) override {
-    auto parts =
-        group.all_gather(batches_.empty() ? at::Tensor() : at::cat(batches_));
+    auto parts = group.all_gather(all_rows());
     std::erase_if(parts,
                   [](const at::Tensor& part) { return !part.defined(); });
     if (parts.empty()) {
@@ -106,26 +119,41 @@ class Auroc final : public levin::Metric {
     return (areas.nan_to_num(0) * weights).sum() / weights.sum();
   }
 
-  void reset() override { batches_.clear(); }
+  void reset() override {
+    task_.forget_bad_input();
+    batches_.clear();
+  }
 
   void save(levin::StateDict& state) const override {
     if (!batches_.empty()) {
-      state.set("rows", at::cat(batches_));
+      state.set("rows", all_rows());
     }
   }
 
   void load(const levin::StateDict& state) override {
-    batches_.clear();
+    reset();
     if (state.contains("rows")) {
       batches_.push_back(state.tensor("rows"));
     }
   }
 
  private:
+  at::Tensor all_rows() const {
+    task_.report_bad_input();
+    // The rows from a checkpoint are on the CPU, and the later ones may not be.
+    std::vector<at::Tensor> parts;
+    parts.reserve(batches_.size());
+    for (const at::Tensor& rows : batches_) {
+      parts.push_back(rows.cpu());
+    }
+    return parts.empty() ? at::Tensor() : kept_rows(at::cat(parts));
+  }
+
   Classification task_;
   std::string average_;
 
-  // A row for each sample: its label, then its scores.
+  // A row for each sample: its label, then its scores. They stay on the
+  // output's device until they are needed.
   std::vector<at::Tensor> batches_;
 };
 

@@ -3,14 +3,13 @@
 
 #include <ATen/ops/stack.h>
 
-#include "classification.h"
-#include "summed_metric.h"
+#include "classification_metric.h"
 
 namespace metrics {
 
 /// A per-class score that divides the true positives by chances(), and its
 /// average over the classes.
-class ClassScore : public SummedMetric {
+class ClassScore : public ClassificationMetric {
  public:
   static levin::OptionTable option_table() {
     return Classification::with(
@@ -21,7 +20,7 @@ class ClassScore : public SummedMetric {
   }
 
   explicit ClassScore(const levin::Options& options)
-      : task_(options),
+      : ClassificationMetric(options),
         average_(
             options.choice("average", {"macro", "micro", "weighted", "none"})),
         threshold_(Classification::read_threshold(options)) {}
@@ -34,16 +33,17 @@ class ClassScore : public SummedMetric {
 
   /// Returns three rows of counts: true positives, labels and predictions.
   /// There is a column for each class, or only for class 1 in a binary task.
-  at::Tensor sum_of(const levin::Batch& data,
-                    const at::Tensor& output) const final {
-    const auto samples = task_.samples(data, output);
-    const auto predictions = task_.predictions(samples, threshold_);
-    const auto count = [&](const at::Tensor& classes) {
-      return classes.bincount({}, samples.classes());
-    };
-    const auto counts = at::stack(
-        {count(predictions.masked_select(predictions == samples.labels)),
-         count(samples.labels), count(predictions)});
+  at::Tensor sum_over(const Samples& samples) const final {
+    const auto predictions = task().predictions(samples, threshold_);
+    const int64_t classes = samples.classes();
+
+    // The wrong predictions go to a spare bin.
+    const auto hits =
+        predictions.masked_fill(predictions != samples.labels, classes);
+    const auto counts =
+        at::stack({samples.count_by(hits, classes + 1).slice(0, 0, classes),
+                   samples.count_by(samples.labels, classes),
+                   samples.count_by(predictions, classes)});
     return samples.is_binary() ? counts.slice(1, 1) : counts;
   }
 
@@ -63,7 +63,7 @@ class ClassScore : public SummedMetric {
     const auto weights = average_ == "weighted"
                              ? labelled
                              : (labelled + divisors).gt(0).to(at::kDouble);
-    if (const auto ignored = task_.ignored();
+    if (const auto ignored = task().ignored();
         ignored && *ignored >= 0 && *ignored < weights.numel()) {
       weights[*ignored].zero_();
     }
@@ -71,7 +71,6 @@ class ClassScore : public SummedMetric {
   }
 
  private:
-  Classification task_;
   std::string average_;
   double threshold_;
 };

@@ -1,11 +1,10 @@
-#include "classification.h"
-#include "summed_metric.h"
+#include "classification_metric.h"
 
 namespace {
 
 using metrics::Classification;
 
-class ConfusionMatrix final : public metrics::SummedMetric {
+class ConfusionMatrix final : public metrics::ClassificationMetric {
  public:
   static constexpr std::string_view name() { return "confusion_matrix"; }
   static constexpr std::string_view help() {
@@ -21,19 +20,17 @@ class ConfusionMatrix final : public metrics::SummedMetric {
   }
 
   explicit ConfusionMatrix(const levin::Options& options)
-      : task_(options),
+      : ClassificationMetric(options),
         normalize_(
             options.choice("normalize", {"none", "true", "pred", "all"})),
         threshold_(Classification::read_threshold(options)) {}
 
  protected:
-  at::Tensor sum_of(const levin::Batch& data,
-                    const at::Tensor& output) const override {
-    const auto samples = task_.samples(data, output);
+  at::Tensor sum_over(const metrics::Samples& samples) const override {
     const int64_t classes = samples.classes();
     const auto cells =
-        (samples.labels * classes) + task_.predictions(samples, threshold_);
-    return cells.bincount({}, classes * classes).view({classes, classes});
+        (samples.labels * classes) + task().predictions(samples, threshold_);
+    return samples.count_by(cells, classes * classes).view({classes, classes});
   }
 
   at::Tensor finish(const at::Tensor& sum) const override {
@@ -47,7 +44,6 @@ class ConfusionMatrix final : public metrics::SummedMetric {
   }
 
  private:
-  Classification task_;
   std::string normalize_;
   double threshold_;
 };

@@ -8,6 +8,8 @@
 
 #include <levin/operators.h>
 
+#include "host_access.h"
+
 namespace {
 
 class GlobalAverage final : public levin::GlobalAverageLoss {
@@ -38,11 +40,11 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
   void update(const at::Tensor& loss, int64_t count) override {
     // Use plain doubles where possible, since tensor operations on one number
     // would add microseconds to each step.
-    if (count > 0 && loss.defined() && loss.numel() == 1 && loss.is_cpu() &&
-        sum_.is_cpu()) {
+    if (count > 0 && loss.defined() && loss.numel() == 1 &&
+        metrics::is_readable(loss) && sum_.is_cpu()) {
       const double factor = takes_average_ ? static_cast<double>(count) : 1;
       *sum_.data_ptr<double>() += loss.item<double>() * factor;
-      count_ += count;
+      *count_.data_ptr<int64_t>() += count;
     } else {
       add(sum_of(loss, count), count);
     }
@@ -72,18 +74,18 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
   }
 
   void reset() override {
-    sum_ = zero();
-    count_ = 0;
+    sum_.zero_();
+    count_.zero_();
   }
 
   void save(levin::StateDict& state) const override {
     state.set("loss_sum", sum_.clone());
-    state.set_integer("num_measurements", count_);
+    state.set_integer("num_measurements", count_.item<int64_t>());
   }
 
   void load(const levin::StateDict& state) override {
-    sum_ = state.tensor("loss_sum").clone();
-    count_ = state.integer("num_measurements");
+    sum_.fill_(state.number("loss_sum"));
+    count_.fill_(state.integer("num_measurements"));
   }
 
  private:
@@ -113,28 +115,36 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
   }
 
   void add(const at::Tensor& sum, int64_t count) {
-    sum_ = sum_ + sum;
-    count_ += count;
+    if (!sum.is_cpu() && sum.device() != sum_.device()) {
+      sum_ = sum_.to(sum.device());
+      count_ = count_.to(sum.device());
+    }
+    sum_.add_(sum);
+    count_.add_(count);
   }
 
   at::Tensor add_and_average(const at::Tensor& loss, int64_t count,
                              const levin::Group& group) {
     const auto sum = sum_of(loss, count);
     add(sum, count);
-    return average(
-        sum, count,
-        syncs_on_step_ ? own_group_.value_or(group) : levin::Group());
+    const auto own_count = at::scalar_tensor(count, sum.options());
+    const levin::Group pool = own_group_.value_or(group);
+    return syncs_on_step_ && pool.size() > 1 ? average(sum, own_count, pool)
+                                             : ratio(sum, own_count);
+  }
+
+  static at::Tensor ratio(const at::Tensor& sum, const at::Tensor& count) {
+    return (sum / count).masked_fill(count == 0, NAN);
   }
 
   /// All-reduces copies of the sum and the count, so that a second call counts
   /// nothing twice. A float64 holds any count below 2^53 exactly, so one
   /// collective carries both.
-  static at::Tensor average(const at::Tensor& sum, int64_t count,
+  static at::Tensor average(const at::Tensor& sum, const at::Tensor& count,
                             const levin::Group& group) {
-    const auto totals =
-        at::stack({sum.cpu(), at::scalar_tensor(count, at::kDouble)});
+    const auto totals = at::stack({sum, count.to(at::kDouble)}).cpu();
     group.all_reduce(totals);
-    return (totals[0] / totals[1]).masked_fill(totals[1] == 0, NAN);
+    return ratio(totals[0], totals[1]);
   }
 
   bool takes_average_;
@@ -142,8 +152,9 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
   levin::Group all_ranks_;
   std::optional<levin::Group> own_group_;
 
+  // The first loss takes them to its device. They are only changed in place.
   at::Tensor sum_ = zero();
-  int64_t count_ = 0;
+  at::Tensor count_ = at::scalar_tensor(0, at::kLong);
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ class MeanAbsoluteError final : public metrics::SummedMetric {
 
  protected:
   at::Tensor sum_of(const levin::Batch& data,
-                    const at::Tensor& output) const override {
+                    const at::Tensor& output) override {
     return total_and_count(residuals_.of(data, output).abs());
   }
 

@@ -1,9 +1,8 @@
-#include "classification.h"
-#include "summed_metric.h"
+#include "classification_metric.h"
 
 namespace {
 
-class Perplexity final : public metrics::SummedMetric {
+class Perplexity final : public metrics::ClassificationMetric {
  public:
   static constexpr std::string_view name() { return "perplexity"; }
   static constexpr std::string_view help() {
@@ -13,12 +12,11 @@ class Perplexity final : public metrics::SummedMetric {
     return metrics::Classification::with({});
   }
 
-  explicit Perplexity(const levin::Options& options) : task_(options) {}
+  explicit Perplexity(const levin::Options& options)
+      : ClassificationMetric(options) {}
 
  protected:
-  at::Tensor sum_of(const levin::Batch& data,
-                    const at::Tensor& output) const override {
-    const auto samples = task_.samples(data, output);
+  at::Tensor sum_over(const metrics::Samples& samples) const override {
     if (samples.is_binary()) {
       throw levin::Error(
           "the output has one score for a sample, expected one for each class");
@@ -27,15 +25,13 @@ class Perplexity final : public metrics::SummedMetric {
                          .squeeze(1)
                          .to(at::kDouble);
     return total_and_count(
-        task_.takes_probs() ? -own.log() : samples.scores.logsumexp(1) - own);
+        task().takes_probs() ? -own.log() : samples.scores.logsumexp(1) - own,
+        samples.mask);
   }
 
   at::Tensor finish(const at::Tensor& sum) const override {
     return (sum[0] / sum[1]).exp();
   }
-
- private:
-  metrics::Classification task_;
 };
 
 }  // namespace

@@ -182,7 +182,11 @@ class GradientPenalty final : public levin::Regularizer {
     if (!shape.empty()) {
       shape.front() = mix.numel();
     }
-    mix = mix.reshape(shape).to(start.options());
+    mix = mix.reshape(shape).to(start.scalar_type());
+    if (mix.is_cpu() && !start.is_cpu()) {
+      // A copy from memory that is not pinned would wait for the device.
+      mix = mix.pin_memory().to(start.device(), /*non_blocking=*/true);
+    }
     return (mix * start) + ((1 - mix) * reference);
   }
 

@@ -84,7 +84,8 @@ class KlDivergence final : public levin::Regularizer {
     }
 
     if (fixed) {
-      return [fixed = *fixed](const levin::Batch& /*data*/) { return fixed; };
+      return [fixed = fixed->to(context.tensor_options().device())](
+                 const levin::Batch& /*data*/) { return fixed; };
     }
     if (field) {
       return [field = *field](const levin::Batch& data) { return data[field]; };

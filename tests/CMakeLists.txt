@@ -16,6 +16,39 @@ target_compile_options(test_headers PRIVATE ${test_options})
 target_link_libraries(test_headers PRIVATE torch Catch2::Catch2)
 target_precompile_headers(test_headers PRIVATE <torch/torch.h> <catch2/catch_test_macros.hpp>)
 
+# The simulated accelerator follows this LibTorch's interface for back ends.
+if(Torch_VERSION VERSION_GREATER_EQUAL 2.14)
+  add_subdirectory(simulated_device/backend)
+endif()
+
+# Every test uses a GPU if the machine has one. These also run a second time,
+# with the simulated accelerator preloaded.
+set(also_simulated
+  app/contract app/examples app/stepper callbacks/ compile/ distributed/accelerator
+  graph/examples graph/loaders graph/masked_loss graph/padding graph/peer objective/
+  optim/optimizers plugins/ runtime/device runtime/guest runtime/precision train/)
+list(JOIN also_simulated "|" also_simulated)
+
+# levin_add_test(<name> <program> <source's stem>)
+function(levin_add_test name program stem)
+  add_test(NAME ${name} COMMAND ${program} --filenames-as-tags "[#${stem}]")
+  # Tests run side by side, so idle OpenMP threads must not spin.
+  set_tests_properties(${name} PROPERTIES
+    TIMEOUT 900 ENVIRONMENT "OMP_WAIT_POLICY=passive;LEVIN_PLUGIN_PATH=" SKIP_RETURN_CODE 4)
+
+  if(name MATCHES "^simulated_device/")
+    set_tests_properties(${name} PROPERTIES LABELS simulated_device)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT
+      LD_PRELOAD=$<TARGET_FILE:simulated_device> SIMULATED_DEVICES=2)
+    # ASan would refuse to start behind a preloaded library.
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT_MODIFICATION ASAN_OPTIONS=path_list_append:verify_asan_link_order=0)
+  elseif(name MATCHES "^frozen/")
+    # They expect the CPU's random numbers, and are never edited.
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+  endif()
+endfunction()
+
 # levin_add_test_program(<name> <source>...)
 function(levin_add_test_program name)
   add_executable(${name} ${ARGN})
@@ -41,10 +74,10 @@ function(levin_add_tests folder)
     cmake_path(GET source STEM name)
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/tests OUTPUT_VARIABLE test)
     cmake_path(REMOVE_EXTENSION test)
-    add_test(NAME ${test} COMMAND test_${folder} --filenames-as-tags "[#${name}]")
-    # Tests run side by side, so idle OpenMP threads must not spin.
-    set_tests_properties(${test} PROPERTIES
-      TIMEOUT 900 ENVIRONMENT "OMP_WAIT_POLICY=passive;LEVIN_PLUGIN_PATH=")
+    levin_add_test(${test} test_${folder} ${name})
+    if(TARGET simulated_device AND test MATCHES "^(${also_simulated})")
+      levin_add_test(simulated_device/${test} test_${folder} ${name})
+    endif()
   endforeach()
 endfunction()
 

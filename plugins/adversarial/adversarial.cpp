@@ -108,7 +108,7 @@ class Adversarial final : public levin::AdversarialLoss {
     levin::Batch data = {{"real", real.detach()}, {"fake", fake.detach()}};
     return train(data, condition,
                  real.dim() == 0 ? 1 : static_cast<double>(real.size(0)))
-        .total()
+        .report.total()
         .detach();
   }
 
@@ -218,8 +218,14 @@ class Adversarial final : public levin::AdversarialLoss {
     return nested;
   }
 
-  levin::Report train(levin::Batch& data, const at::Tensor& condition,
-                      double weight) {
+  /// What a step of the adversary has minimized.
+  struct Trained {
+    at::Tensor loss;
+    levin::Report report;
+  };
+
+  Trained train(levin::Batch& data, const at::Tensor& condition,
+                double weight) {
     const c10::AutoGradMode with_gradients(true);
     condition_ = condition.defined() ? condition.detach() : condition;
     penalties_.prepare(data);
@@ -231,10 +237,10 @@ class Adversarial final : public levin::AdversarialLoss {
     const auto loss = criteria_.loss(on_fake, Role::kAdversaryOnFake) +
                       criteria_.loss(on_real, Role::kAdversaryOnReal);
 
-    auto report = penalties_.compute(
+    const auto report = penalties_.compute(
         data, {.loss = loss, .output = on_real.front(), .weight = weight});
     context_.minimize(optimizer_, report.total(), weight);
-    return report;
+    return {.loss = loss, .report = report};
   }
 
   /// Takes part in a step for which only other ranks have data.
@@ -257,12 +263,12 @@ class Adversarial final : public levin::AdversarialLoss {
     return part;
   }
 
-  static levin::Scalars metrics_of(const levin::Report& report) {
-    levin::Scalars metrics = {{"adversary_loss", report.base_loss()}};
-    for (const auto& term : report.terms()) {
-      metrics.emplace_back(term.label(), term.value());
-      for (const auto& [name, value] : term.metrics()) {
-        metrics.emplace_back(term.label() + "/" + name, value);
+  static levin::Scalars metrics_of(const Trained& trained) {
+    levin::Scalars metrics = {{"adversary_loss", trained.loss.detach()}};
+    for (const auto& term : trained.report.terms()) {
+      metrics.emplace_back(term.label(), term.tensors().value.detach());
+      for (const auto& [name, value] : term.tensors().metrics) {
+        metrics.emplace_back(term.label() + "/" + name, value.detach());
       }
     }
     return metrics;

@@ -19,7 +19,7 @@ Tensor average_of(const Tensor& first, const Tensor& later, int later_steps,
     stepper.step(batch);
   }
   stepper.finish();
-  return buffer;
+  return buffer.cpu();
 }
 
 }  // namespace

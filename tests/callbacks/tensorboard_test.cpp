@@ -18,9 +18,9 @@ class Exhibit : public levin::Module {
     return {.loss = net_->forward(batch["x"]).square().mean()};
   }
 
-  void on_save_checkpoint(Run&, levin::StateDict& extra) override {
+  void on_save_checkpoint(Run& run, levin::StateDict& extra) override {
     net_->eval();
-    extra.set("output", net_->forward(torch::eye(3)));
+    extra.set("output", net_->forward(torch::eye(3, run.device())));
     net_->train();
   }
 

@@ -20,9 +20,11 @@ using Words = std::vector<std::string>;
 /// Configs by name. One start of the worker runs them all, in this order.
 using Configs = std::map<std::string, Options>;
 
-/// A float64 config for one of the worker's scenarios, with `more` on top.
+/// A float64 config for one of the worker's scenarios, with `more` on top. It
+/// is for the CPU, since a machine seldom has a GPU for each rank.
 inline Options scenario(const std::string& name, std::string_view more = "{}") {
-  return quiet(R"({"trainer": {"precision": "64-true", "timeout": 120}})")
+  return on_cpu(
+             quiet(R"({"trainer": {"precision": "64-true", "timeout": 120}})"))
       .with("model.scenario", name)
       .merged(json(more));
 }
@@ -50,10 +52,14 @@ inline std::string free_port() {
 
 class Job {
  public:
-  /// The worker, with `variables` and no others but a sanitizer's.
+  /// The worker, with `variables` and no others but those of a sanitizer and
+  /// the devices.
   Words command(const Configs& configs, const Words& variables = {}) const {
     Words words = {"env", "-i", "OMP_WAIT_POLICY=passive"};
-    for (const char* name : {"TSAN_OPTIONS", "OMP_TOOL_LIBRARIES"}) {
+    for (const char* name :
+         {"ASAN_OPTIONS", "TSAN_OPTIONS", "OMP_TOOL_LIBRARIES",
+          "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "LD_PRELOAD",
+          "SIMULATED_DEVICES"}) {
       if (const char* value = std::getenv(name)) {
         words.push_back(c10::str(name, "=", value));
       }

@@ -22,7 +22,7 @@ inline Tensor integers(std::string_view text) {
 }
 
 inline Ids ids(const Tensor& tensor) {
-  const auto flat = tensor.to(torch::kLong).flatten().contiguous();
+  const auto flat = tensor.to(torch::kCPU, torch::kLong).flatten().contiguous();
   const auto* first = flat.const_data_ptr<int64_t>();
   return {first, first + flat.numel()};
 }

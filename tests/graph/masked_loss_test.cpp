@@ -26,7 +26,7 @@ TEST_CASE("a masked loss is the unpadded loss, though the padding is NaN") {
   const int64_t reduction = GENERATE(at::Reduction::Mean, at::Reduction::Sum);
   // Nodes, and then the tokens of two sequences.
   const auto mask =
-      numbers(GENERATE("[1, 0, 1, 1, 0]", "[[1, 1, 1], [1, 0, 0]]")) > 0;
+      placed(GENERATE("[1, 0, 1, 1, 0]", "[[1, 1, 1], [1, 0, 0]]")) > 0;
   CAPTURE(name, reduction, mask.dim());
 
   torch::manual_seed(0);
@@ -34,12 +34,14 @@ TEST_CASE("a masked loss is the unpadded loss, though the padding is NaN") {
   shape.push_back(3);
   const auto padded = [&] {
     return torch::rand(shape, torch::kDouble)
+        .to(device())
         .masked_fill(~mask.unsqueeze(-1), NAN);
   };
   const auto input = padded().requires_grad_();
   const auto target =
-      name == "labels" ? torch::randint(3, mask.sizes()).masked_fill(~mask, 99)
-                       : padded();
+      name == "labels"
+          ? torch::randint(3, mask.sizes()).to(device()).masked_fill(~mask, 99)
+          : padded();
 
   const auto found = masked(input, target, mask, reduction);
   const auto wanted =

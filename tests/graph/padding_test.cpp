@@ -96,8 +96,10 @@ class Witness final : public levin::Regularizer {
 
   levin::Term compute(const Batch& data, const Tensor& output,
                       const levin::Context& /*context*/) override {
-    seen = data;
-    seen.set("output", output.detach());
+    seen = {{"output", output.detach().cpu()}};
+    for (const auto& [name, field] : data.fields()) {
+      seen.set(name, field.cpu());
+    }
     return {.value = output.sum()};
   }
 
@@ -108,7 +110,9 @@ Batch seen_by_a_plugin(const Batch& batch, const Tensor& output,
                        const Tensor& mask) {
   Scalar model;
   model.step = [&](const Batch&) {
-    return Step{.loss = model.w * 1, .output = output, .mask = mask};
+    return Step{.loss = model.w * 1,
+                .output = output.to(device()),
+                .mask = mask.to(device())};
   };
   levin::Registry registry;
   registry.add<Witness>();
@@ -131,7 +135,9 @@ TEST_CASE("padding changes nothing through any layer") {
                                             seed % 2 == 0 ? "node" : "graph");
         },
         {.reference = {.dtype = torch::kDouble},
-         .candidate = {.dtype = torch::kDouble, .tuned = true},
+         .candidate = {.device = device(),
+                       .dtype = torch::kDouble,
+                       .tuned = device().is_cpu()},
          .optimizer = "sgd",
          .lr = 0.01,
          .rtol = 1e-9,

@@ -17,12 +17,12 @@ const Options& pyg() {
 }
 
 Tensor given(const std::string& name) {
-  return pyg()["data"].get<Tensor>(name);
+  return pyg()["data"].get<Tensor>(name).to(device());
 }
 
 Tensor given_edges(const std::string& graph) {
   if (graph == "no_edges") {
-    return torch::zeros({2, 0}, torch::kLong);
+    return torch::zeros({2, 0}, torch::kLong).to(device());
   }
   return given(graph == "plain" ? graph : "bipartite").to(torch::kLong);
 }
@@ -33,7 +33,7 @@ double gap_to(const Tensor& found, const Options& flat) {
 
 /// Also checks that the names are the same.
 void take_weights(torch::nn::Module& module, const Options& weights) {
-  levin::detail::move_module(module, torch::kCPU, torch::kDouble);
+  levin::detail::move_module(module, device(), torch::kDouble);
   const auto own = levin::detail::weights_of(module);
   REQUIRE(own.size() == weights.keys().size());
   for (const auto& item : own) {
@@ -44,7 +44,7 @@ void take_weights(torch::nn::Module& module, const Options& weights) {
 void check_with_gradients(const torch::nn::Module& module, const Tensor& output,
                           Leaves leaves, const Options& wanted) {
   CHECK(gap_to(output, wanted["output"]) < 1e-8);
-  (output.flatten() * torch::arange(output.numel(), torch::kDouble).cos())
+  (output.flatten() * torch::arange(output.numel(), output.options()).cos())
       .sum()
       .backward();
   for (const auto& item : module.named_parameters()) {
@@ -93,7 +93,8 @@ void check_layer(const LayerCase& layer, const std::string& graph) {
 
 TEST_CASE("each layer has PyTorch Geometric's outputs and gradients") {
   const auto layer = GENERATE(from_range(layer_cases()));
-  levin::detail::Tuning tuning({.enabled = GENERATE(false, true)});
+  const bool is_tuned = GENERATE(false, true);
+  levin::detail::Tuning tuning({.enabled = is_tuned && device().is_cpu()});
   const levin::detail::Tuning::Scope scope(tuning);
 
   int graphs = 0;
@@ -119,7 +120,7 @@ TEST_CASE("HeteroConv loads PyTorch Geometric's file, and agrees with it") {
         levin::GATConv({3, 3}, 2, {.add_self_loops = false, .edge_dim = 2})},
        {writes, levin::SAGEConv(3, 2)}},
       aggr);
-  conv->to(torch::kDouble);
+  conv->to(device(), torch::kDouble);
   levin::load_weights(
       *conv, source_dir() / "tests/reference/expected/hetero_conv.safetensors");
 
@@ -145,7 +146,7 @@ TEST_CASE("pooling agrees with PyTorch Geometric, for empty graphs too") {
            {"mean", levin::global_mean_pool},
            {"max", levin::global_max_pool}}));
   const auto x = given("x").requires_grad_();
-  const auto batch = integers("[0, 0, 0, 2, 2]");
+  const auto batch = integers("[0, 0, 0, 2, 2]").to(device());
   const auto pooled = pool(x, batch, 4);
   check_with_gradients({}, pooled, {{"x", x}}, pyg()["pool/" + name]);
 
@@ -166,7 +167,7 @@ TEST_CASE("batch norm with padding agrees with PyTorch Geometric's without") {
     if (padding == "none") {
       return norm(x);
     }
-    const auto junk = torch::full({2, 3}, NAN, torch::kDouble);
+    const auto junk = torch::full({2, 3}, NAN, x.options());
     const auto all =
         padding == "last" ? torch::cat({x, junk}) : torch::cat({junk, x});
     const auto mask = all.select(1, 0).isfinite();

@@ -92,11 +92,11 @@ TEST_CASE("a step's extras reach plugins as fields, without their padding") {
           R"({"regularizers": [{"name": "l2", "options": {"field": "code"}}]})"),
       Registry().context());
   const Tensor code = variable("[3, 100, -4]");
-  const Step step{.output = numbers("[0, 0, 0]"),
-                  .mask = torch::tensor({true, false, true}),
+  const Step step{.output = placed("[0, 0, 0]"),
+                  .mask = placed("[1, 0, 1]") > 0,
                   .extras = {{"code", code}}};
 
-  const auto report = objective.compute({{"x", numbers("[1, 1, 1]")}}, step);
+  const auto report = objective.compute({{"x", placed("[1, 1, 1]")}}, step);
   report.total().backward();
   CHECK(report.loss_total() == 25);
   CHECK(gap(code.grad(), numbers("[6, 0, -8]")) == 0);
@@ -104,7 +104,7 @@ TEST_CASE("a step's extras reach plugins as fields, without their padding") {
                     ContainsSubstring("a field of the batch too"));
 
   // 257 is the first whole number that bfloat16 cannot hold.
-  const auto narrow = numbers("[16, 1]").to(torch::kBFloat16);
+  const auto narrow = placed("[16, 1]").to(torch::kBFloat16);
   CHECK(objective.compute({}, {.output = code, .extras = {{"code", narrow}}})
             .loss_total() == 257);
 }
@@ -322,13 +322,13 @@ TEST_CASE("a term that needs an output says so") {
 }
 
 TEST_CASE("terms see only the real rows, in at least float32") {
-  const Tensor x = numbers("[[1, 2], [9, 9], [3, 4]]").to(torch::kBFloat16);
+  const Tensor x = placed("[[1, 2], [9, 9], [3, 4]]").to(torch::kBFloat16);
   levin::Objective objective(json(R"({"regularizers": [{"name": "l1"},
     {"name": "consistency", "options": {"pair_field": "r"}}]})"),
                              float64_context());
   const auto report = objective.compute(
-      {{"r", torch::zeros({3, 2})}},
-      {.output = x, .mask = numbers("[1, 0, 1]").to(torch::kBool)});
+      {{"r", torch::zeros({3, 2}, device())}},
+      {.output = x, .mask = placed("[1, 0, 1]").to(torch::kBool)});
   CHECK(report.term("l1").value() == 10);
   CHECK(report.term("consistency").value() == 7.5);
   CHECK(report.total().scalar_type() == torch::kFloat);

@@ -116,8 +116,8 @@ TEST_CASE("each torch::optim optimizer resumes to the same bits") {
 
 TEST_CASE(
     "optimizer state goes by name, whatever the order of the parameters") {
-  const auto a = torch::ones({2}, torch::requires_grad());
-  const auto b = torch::ones({2}, torch::requires_grad());
+  const auto a = torch::ones({2}, device()).requires_grad_();
+  const auto b = torch::ones({2}, device()).requires_grad_();
   const auto spec =
       json(R"({"name": "sgd", "options": {"lr": 1, "momentum": 0.5}})");
   levin::Optimizer first(spec, {{"a", a}, {"b", b}});
@@ -136,9 +136,10 @@ TEST_CASE(
 }
 
 TEST_CASE("a fused step is right for any memory layout") {
-  const auto gradient = torch::arange(12.0).view({3, 4});
+  const auto gradient = torch::arange(12.0, device()).view({3, 4});
   const auto parameter =
-      GENERATE(torch::zeros({4, 3}).t(), torch::zeros({3, 8}).slice(1, 0, 8, 2))
+      GENERATE(torch::zeros({4, 3}, device()).t(),
+               torch::zeros({3, 8}, device()).slice(1, 0, 8, 2))
           .detach();
   parameter.mutable_grad() = gradient;
   levin::Optimizer(

@@ -73,13 +73,14 @@ TEST_CASE("ten steps match PyTorch in both networks") {
 }
 
 TEST_CASE("ten steps of a hand-written loop match PyTorch too") {
-  const Gan model;
+  Gan model;
+  model.to(device());
   auto generator = model.generator;
   const auto critic = model.critic;
   torch::optim::Adam optimizer(generator->parameters(), 0.01);
   const Options data = expected("adversarial")["data"];
-  const auto noise = data.get<Tensor>("z").split(4);
-  const auto real = data.get<Tensor>("x").split(4);
+  const auto noise = data.get<Tensor>("z").to(device()).split(4);
+  const auto real = data.get<Tensor>("x").to(device()).split(4);
 
   levin::Context context = levin::Registry().context();
   context.offer("critic", levin::Network::of(critic));
@@ -118,8 +119,8 @@ TEST_CASE("each loss, under both sign conventions") {
   const auto loss = adversarial(
       echo(),
       Options().with("loss", kind).with("high_means", high_means).to_json());
-  CHECK(number(loss->forward(numbers("[0.5]")).value) == near(generator));
-  CHECK(number(loss->train_adv(numbers("[0.5]"), numbers("[2, 2, 2]"))) ==
+  CHECK(number(loss->forward(placed("[0.5]")).value) == near(generator));
+  CHECK(number(loss->train_adv(placed("[0.5]"), placed("[2, 2, 2]"))) ==
         near(adversary));
 }
 
@@ -145,8 +146,8 @@ TEST_CASE("the adversary's flags are restored after an exception") {
       echo([](const Tensor& logits) -> levin::NetworkOutput {
         throw std::runtime_error(logits.requires_grad() ? "live" : "frozen");
       });
-  network.parameters.insert("fixed", numbers("0"));
-  CHECK_THROWS_WITH(adversarial(network)->forward(numbers("[1]")), "frozen");
+  network.parameters.insert("fixed", placed("0"));
+  CHECK_THROWS_WITH(adversarial(network)->forward(placed("[1]")), "frozen");
   CHECK(network.parameters["w"].requires_grad());
   CHECK_FALSE(network.parameters["fixed"].requires_grad());
 }
@@ -171,7 +172,7 @@ TEST_CASE("the generator's optimizer never holds the adversary") {
     "losses": [{"name": "adversarial", "options": {"adversary": "critic"}}],
     "regularizers": [{"name": "l1", "options": {"target": "parameters"}}]})"));
   const auto report =
-      stepper.step({{"x", numbers("[[1, 2, 3]]")}, {"z", numbers("[[1, 2]]")}});
+      stepper.step({{"x", placed("[[1, 2, 3]]")}, {"z", placed("[[1, 2]]")}});
   CHECK(report.term("l1").value() == near(number(before.abs().sum())));
   CHECK(stepper.run().optimizers()[0].parameters().keys() ==
         std::vector<std::string>{"generator.0.weight", "generator.0.bias",
@@ -183,11 +184,11 @@ TEST_CASE("any callable can be the criterion") {
   loss->set_criterion([](const Tensor& logits, const Tensor& targets) {
     return (logits - (10 * targets)).abs().mean();
   });
-  CHECK(number(loss->forward(numbers("[3]")).value) == 3);
-  CHECK(number(loss->train_adv(numbers("[3]"), numbers("[1, 1]"))) == 7 + 1);
+  CHECK(number(loss->forward(placed("[3]")).value) == 3);
+  CHECK(number(loss->train_adv(placed("[3]"), placed("[1, 1]"))) == 7 + 1);
 
   loss->set_criterion(std::minus());
-  CHECK_THROWS_WITH(loss->forward(numbers("[1, 2]")),
+  CHECK_THROWS_WITH(loss->forward(placed("[1, 2]")),
                     ContainsSubstring("must return a scalar"));
 }
 
@@ -202,7 +203,7 @@ TEST_CASE("sub-discriminators and their features are averaged or summed") {
     return adversarial(echo(two_heads), base.merged(json(options)).to_json());
   };
   const Tensor fake = variable("[1]");
-  const Tensor real = numbers("[3]");
+  const Tensor real = placed("[3]");
   const auto matching = [&](std::string_view options) {
     return metric_of(loss(options)->forward(fake, real), "feature_matching");
   };
@@ -222,7 +223,7 @@ TEST_CASE("sub-discriminators and their features are averaged or summed") {
 
   CHECK_THROWS_WITH(loss("{}")->forward(fake),
                     ContainsSubstring("needs the real samples"));
-  CHECK_THROWS_WITH(loss("{}")->forward(fake, numbers("[1, 2]")),
+  CHECK_THROWS_WITH(loss("{}")->forward(fake, placed("[1, 2]")),
                     ContainsSubstring("feature 0 has the shape [1]"));
   CHECK_THROWS_WITH(adversarial(echo(), base.to_json())->forward(fake, real),
                     ContainsSubstring("NetworkOutput with features"));
@@ -239,7 +240,7 @@ TEST_CASE("the adversary takes several steps, on the batch or on its parts") {
                   by_sgd(c10::str(std::boolalpha, R"({"loss": "wasserstein",
         "adversary_steps": 2, "split_batch": )",
                                   splits, "}")));
-  loss->update({{"x", numbers("[1, 3, 5]")}}, numbers("[0, 0, 0]"),
+  loss->update({{"x", placed("[1, 3, 5]")}}, placed("[0, 0, 0]"),
                float64_context());
 
   // Each step takes the mean of its real samples from w.
@@ -254,7 +255,7 @@ TEST_CASE("the adversary and its penalty are conditioned on a field") {
     Tensor forward(const Tensor& x, const Tensor& factor) {
       return w * x * factor;
     }
-    Tensor w = register_parameter("w", numbers("1"));
+    Tensor w = register_parameter("w", placed("1"));
   };
   Context context = float64_context();
   context.offer("critic", levin::Network::of(std::make_shared<Scaler>()));
@@ -263,10 +264,10 @@ TEST_CASE("the adversary and its penalty are conditioned on a field") {
     "adversary": "critic", "loss": "wasserstein", "real_field": "photo",
     "condition_field": "c", "regularizers": [{"name": "gradient_penalty"}],
     "optimizer": {"name": "sgd", "options": {"lr": 0}}}}]})");
-  const Batch batch = {{"photo", numbers("[5]")}, {"c", numbers("[3]")}};
+  const Batch batch = {{"photo", placed("[5]")}, {"c", placed("[3]")}};
 
   const auto report = levin::Objective(config, context)
-                          .compute(batch, {.output = numbers("[1]")});
+                          .compute(batch, {.output = placed("[1]")});
   const levin::TermReport& term = report.term("adversarial");
   CHECK(term.value() == 3);
   CHECK(term.metrics().at("adversary_loss") == 15 - 3);
@@ -275,7 +276,7 @@ TEST_CASE("the adversary and its penalty are conditioned on a field") {
   CHECK_THROWS_WITH(
       levin::Objective(config.with("losses[0].options.condition_field", "null"),
                        context)
-          .compute(batch, {.output = numbers("[1]")}),
+          .compute(batch, {.output = placed("[1]")}),
       ContainsSubstring("there is no condition"));
 }
 
@@ -298,7 +299,7 @@ TEST_CASE("nested regularizers apply to the adversary's own objective") {
       by_sgd(R"({"loss": "wasserstein", "regularizers": [)" + entry + "]}"));
 
   // By itself the loss is 9 w^2.
-  CHECK(number(loss->train_adv(numbers("[0]"), numbers("[3]"))) == 9 + value);
+  CHECK(number(loss->train_adv(placed("[0]"), placed("[3]"))) == 9 + value);
   CHECK(number(loss->adversary().parameters["w"]) == 1 - 18 - slope);
 }
 
@@ -312,8 +313,8 @@ TEST_CASE("an MLP that the JSON describes learns to tell samples apart") {
         torch::IntArrayRef{8, 16});
 
   // Only the condition says which sign is real.
-  const Tensor real = numbers("[1, -1]");
-  const Tensor condition = torch::arange(2);
+  const Tensor real = placed("[1, -1]");
+  const Tensor condition = torch::arange(2, device());
   for (int step = 0; step < 50; ++step) {
     loss->train_adv(-real, real, condition);
   }
@@ -368,7 +369,7 @@ TEST_CASE("the example trains a WGAN-GP, and draws its averaged weights") {
 
 TEST_CASE("the saved state must have the adversary's optimizer") {
   const auto loss = adversarial(echo());
-  loss->train_adv(numbers("[1]"), numbers("[2]"));
+  loss->train_adv(placed("[1]"), placed("[2]"));
   levin::StateDict state;
   loss->save(state);
   CHECK_FALSE(state.under("optimizer/").empty());

@@ -20,9 +20,9 @@ TEST_CASE("forward gives the batch's average, and compute that of all") {
   CHECK(number(average) == 2.5);
   CHECK(average.scalar_type() == torch::kDouble);
 
-  CHECK(std::isnan(number(metric->forward(numbers("4"), 0))));
+  CHECK(std::isnan(number(metric->forward(placed("4"), 0))));
   CHECK(number(metric->compute()) == 2.5);
-  CHECK(number(metric->forward(numbers("10"), 1)) == 10);
+  CHECK(number(metric->forward(placed("10"), 1)) == 10);
   CHECK(number(metric->compute()) == 4);
 
   metric->reset();
@@ -36,7 +36,7 @@ TEST_CASE("the average holds for every option, and across a save and a load") {
                                 takes_average, R"(, "dist_sync_on_step": )",
                                 syncs, R"(, "process_group": [0]})");
   const auto first = global_average(options);
-  CHECK(number(first->forward(numbers("6"), 3)) == (takes_average ? 6 : 2));
+  CHECK(number(first->forward(placed("6"), 3)) == (takes_average ? 6 : 2));
 
   levin::StateDict state;
   first->save(state);
@@ -44,7 +44,7 @@ TEST_CASE("the average holds for every option, and across a save and a load") {
   CHECK(state.tensor("num_measurements").scalar_type() == torch::kLong);
   const auto second = global_average(options);
   second->load(state);
-  second->update(numbers("-1"), 2);
+  second->update(placed("-1"), 2);
   CHECK(number(second->compute()) == (takes_average ? 16 : 5) / 5.0);
 }
 
@@ -64,12 +64,12 @@ TEST_CASE("the sum is kept in float64, and out of the graph") {
 TEST_CASE("a NaN for no measurements does not poison the sum") {
   const auto metric = global_average(
       GENERATE(R"({"take_avg_loss": true})", R"({"take_avg_loss": false})"));
-  metric->update(numbers(R"("nan")"), 0);
-  metric->update(numbers("3"), 1);
+  metric->update(placed(R"("nan")"), 0);
+  metric->update(placed("3"), 1);
   CHECK(number(metric->compute()) == 3);
-  CHECK_THROWS_WITH(metric->update(numbers("[1, 2]"), 1),
+  CHECK_THROWS_WITH(metric->update(placed("[1, 2]"), 1),
                     ContainsSubstring("a scalar loss"));
-  CHECK_THROWS_WITH(metric->update(numbers("1"), -1),
+  CHECK_THROWS_WITH(metric->update(placed("1"), -1),
                     ContainsSubstring("at least 0"));
 }
 

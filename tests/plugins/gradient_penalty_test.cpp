@@ -114,7 +114,7 @@ TEST_CASE("the mode input does not depend on the batch size or on padding") {
      "options": {"mode": "input", "field": "x", "target_norm": 0}}]})"),
                              float64_context());
   const auto value = [&](std::string_view x, const Tensor& mask = {}) {
-    Batch batch = {{"x", numbers(x)}};
+    Batch batch = {{"x", placed(x)}};
     objective.prepare(batch);
     const Tensor output = batch["x"].mv(w);
     const Tensor real = mask.defined() ? output.masked_select(mask) : output;
@@ -132,7 +132,7 @@ TEST_CASE("the mode input does not depend on the batch size or on padding") {
   CHECK(number(value("[[1, 0], [0, 1]]")) == near(wanted));
   CHECK(number(value("[[1, 0], [0, 1], [1, 0], [0, 1]]")) == near(wanted));
   CHECK(number(value("[[1, 0], [9, 9], [0, 1]]",
-                     numbers("[1, 0, 1]").to(torch::kBool))) == near(wanted));
+                     placed("[1, 0, 1]").to(torch::kBool))) == near(wanted));
   CHECK(slope_gap([&] { return value("[[1, 0], [0, 1]]"); }, w) < 1e-5);
 }
 

@@ -8,7 +8,7 @@ void check_known(const Options& row, const Tensor& got, const Options& wanted) {
   const Tensor value = wanted.as<Tensor>();
   CAPTURE(got, value);
   REQUIRE(got.sizes() == value.sizes());
-  CHECK(got.to(torch::kDouble)
+  CHECK(got.to(torch::kCPU, torch::kDouble)
             .allclose(value, row["tolerance"].get<double>("rtol"),
                       row["tolerance"].get<double>("atol"),
                       /*equal_nan=*/true));
@@ -135,17 +135,20 @@ void check_output_row(const Options& row) {
 
 void check_generator_row(const Options& row) {
   const auto loss = adversarial(echo(), row["options"].to_json());
-  check_known(row,
-              loss->forward(row["inputs"].get<Tensor>("fake_logits")).value,
-              row["expected"]);
+  check_known(
+      row,
+      loss->forward(row["inputs"].get<Tensor>("fake_logits").to(device()))
+          .value,
+      row["expected"]);
 }
 
 void check_discriminator_row(const Options& row) {
   const auto loss = adversarial(echo(), row["options"].to_json());
-  check_known(row,
-              loss->train_adv(row["inputs"].get<Tensor>("fake_logits"),
-                              row["inputs"].get<Tensor>("real_logits")),
-              row["expected"]);
+  check_known(
+      row,
+      loss->train_adv(row["inputs"].get<Tensor>("fake_logits").to(device()),
+                      row["inputs"].get<Tensor>("real_logits").to(device())),
+      row["expected"]);
 }
 
 void check_feature_row(const Options& row) {
@@ -157,15 +160,16 @@ void check_feature_row(const Options& row) {
       json(R"({"feature_matching": 1})")
           .with("normalize_features", row["options"]["normalize"].to_json())
           .to_json());
-  const Term term = loss->forward(row["inputs"].get<Tensor>("fake"),
-                                  row["inputs"].get<Tensor>("real"));
+  const Term term =
+      loss->forward(row["inputs"].get<Tensor>("fake").to(device()),
+                    row["inputs"].get<Tensor>("real").to(device()));
   check_known(row, metric_of(term, "feature_matching"), row["expected"]);
 }
 
 void check_global_average_row(const Options& row) {
   const auto metric = Registry().create<levin::GlobalAverageLoss>(
       "global_average_loss", row["options"]);
-  const auto losses = row["inputs"].get<Tensor>("loss");
+  const auto losses = row["inputs"].get<Tensor>("loss").to(device());
   const auto counts = row["inputs"].get<std::vector<int>>("num_measurements");
   for (size_t i = 0; i < counts.size(); ++i) {
     check_known(row, metric->forward(losses[i], counts[i]), row["expected"]);

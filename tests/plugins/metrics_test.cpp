@@ -13,7 +13,9 @@ Tensor measured(std::string_view name, const Options& options,
     for (const auto& [field, values] : data.fields()) {
       batch.set(field, values.slice(0, row, row + batch_size));
     }
-    metric->update(batch, {.output = output.slice(0, row, row + batch_size)});
+    metric->update(
+        placed(batch),
+        {.output = output.slice(0, row, row + batch_size).to(device())});
   }
   levin::Group alone;
   return metric->compute(alone);
@@ -24,6 +26,11 @@ double score(std::string_view name, std::string_view options,
              int64_t batch_size = 1000) {
   return number(measured(name, json(options), numbers(output),
                          {{"y", numbers(labels)}}, batch_size));
+}
+
+/// On a device, a bad value is found without reading it, so it is not named.
+auto refusal(const char* on_the_cpu, const char* on_a_device) {
+  return ContainsSubstring(device().is_cpu() ? on_the_cpu : on_a_device);
 }
 
 /// The score of these predictions among four classes.
@@ -88,10 +95,12 @@ TEST_CASE(
 
 TEST_CASE("what cannot be a probability is refused as one") {
   constexpr auto kProbs = R"({"input": "probs"})";
-  CHECK_THROWS_WITH(score("perplexity", kProbs, "[[-0.5, -1]]", "[0]"),
-                    ContainsSubstring("holds -0.5, expected 0 to 1"));
-  CHECK_THROWS_WITH(score("accuracy", kProbs, "[0.2, 3]", "[1, 1]"),
-                    ContainsSubstring("holds 3, expected 0 to 1"));
+  CHECK_THROWS_WITH(
+      score("perplexity", kProbs, "[[-0.5, -1]]", "[0]"),
+      refusal("holds -0.5, expected 0 to 1", "a value out of range"));
+  CHECK_THROWS_WITH(
+      score("accuracy", kProbs, "[0.2, 3]", "[1, 1]"),
+      refusal("holds 3, expected 0 to 1", "a value out of range"));
   CHECK(score("accuracy", kProbs, "[0, 1.000001]", "[0, 1]") == 1);
 }
 
@@ -126,17 +135,23 @@ TEST_CASE("metrics take tokens, an empty batch, and no data at all") {
     const auto metric = Registry().create<levin::Metric>(name);
     levin::Group alone;
     CHECK(std::isnan(number(metric->compute(alone))));
-    metric->update({{"y", torch::arange(0)}}, {.output = torch::zeros({0, 3})});
-    metric->update({{"y", torch::arange(3)}}, {.output = torch::eye(3)});
+    metric->update({{"y", torch::arange(0, device())}},
+                   {.output = torch::zeros({0, 3}, device())});
+    metric->update({{"y", torch::arange(3, device())}},
+                   {.output = torch::eye(3, device())});
     CHECK(number(metric->compute(alone)) == 1);
+
+    metric->reset();
+    CHECK(std::isnan(number(metric->compute(alone))));
   }
 }
 
 TEST_CASE("a metric says what is wrong with its input") {
-  CHECK_THROWS_WITH(score("accuracy", "{}", "[[1, 2]]", "[2]"),
-                    ContainsSubstring("holds the label 2, expected 0 to 1"));
+  CHECK_THROWS_WITH(
+      score("accuracy", "{}", "[[1, 2]]", "[2]"),
+      refusal("holds the label 2, expected 0 to 1", "held a label"));
   CHECK_THROWS_WITH(score("f1", "{}", "[[1, 2]]", "[0.5]"),
-                    ContainsSubstring("holds fractions"));
+                    refusal("holds fractions", "held a label"));
   CHECK_THROWS_WITH(score("auroc", "{}", "[[1, 2, 3]]", "[[0, 1]]"),
                     ContainsSubstring("Expected one label for each row"));
   CHECK_THROWS_WITH(score("accuracy", "{}", "[[1, 2, 3], [4, 5, 6]]",

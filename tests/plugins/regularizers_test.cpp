@@ -47,7 +47,7 @@ TEST_CASE("gradients match finite differences") {
 
   torch::manual_seed(0);
   const auto noise = [] {
-    return torch::randn({2, 3, 4}, torch::kDouble).log_softmax(-1);
+    return torch::randn({2, 3, 4}, torch::kDouble).log_softmax(-1).to(device());
   };
   const Context context = float64_context();
   for (const auto& [name, options] : cases) {

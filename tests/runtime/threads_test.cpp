@@ -27,7 +27,7 @@ TEST_CASE("a step on eight threads computes what float64 does") {
     return Step{.loss = model.w * 1};
   };
   const int threads = at::get_num_threads();
-  levin::Trainer(quiet(R"({"trainer": {"threads": 8}})")
+  levin::Trainer(on_cpu(quiet(R"({"trainer": {"threads": 8}})"))
                      .with("trainer.tuned", GENERATE("true", "false"))
                      .with("trainer.matmul",
                            levin::detail::has_onednn() ? "onednn" : "stock"))

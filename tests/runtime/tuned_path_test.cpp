@@ -52,7 +52,7 @@ TEST_CASE("tuned and stock runs agree, second derivatives included") {
                 levin::detail::has_onednn() ? "onednn" : "stock");
   const levin::TensorLoader data(digits(), {.batch_size = 64});
   const auto fit = [&](const Options& options) {
-    levin::Trainer trainer(options);
+    levin::Trainer trainer(on_cpu(options));
     auto model = std::make_shared<ConvNet>();
     trainer.fit(*model, data);
     return model;
@@ -84,7 +84,7 @@ TEST_CASE("a run on every tuned kernel resumes to the same bits") {
   const levin::TensorLoader data(digits(), {.batch_size = 64, .shuffle = true});
   const auto fit = [&](const TempDir& root, const std::string& steps) {
     levin::Trainer trainer(
-        writing_to(root.path(), R"({"trainer": {"resume": "auto"}})")
+        on_cpu(writing_to(root.path(), R"({"trainer": {"resume": "auto"}})"))
             .with("trainer.matmul",
                   levin::detail::has_onednn() ? "onednn" : "stock")
             .with("trainer.max_steps", steps));
@@ -126,7 +126,7 @@ TEST_CASE("process-wide settings last only while Levin trains") {
     CHECK(at::globalContext().deterministicAlgorithms());
     return Step{.loss = model.w * 1};
   };
-  levin::Trainer(quiet(R"({"trainer": {"deterministic": true}})")
+  levin::Trainer(on_cpu(quiet(R"({"trainer": {"deterministic": true}})"))
                      .with("trainer.threads", std::to_string(threads + 1))
                      .with("trainer.tuned", is_tuned ? "true" : "false"))
       .fit(model, loader_of("[1]"));

@@ -19,7 +19,7 @@ inline fs::path fixture(const std::string& name) {
 
 /// A tensor to take gradients with respect to.
 inline Tensor variable(std::string_view text) {
-  return numbers(text).requires_grad_();
+  return placed(text).requires_grad_();
 }
 
 inline double number(const Tensor& scalar) {
@@ -29,17 +29,19 @@ inline double number(const Tensor& scalar) {
 inline Context float64_context(
     const levin::NamedTensors& parameters = levin::NamedTensors(),
     uint64_t seed = 0) {
-  return Registry().context({.parameters = parameters,
-                             .seed = seed,
-                             .tensor_options = torch::kDouble});
+  return Registry().context(
+      {.parameters = parameters,
+       .seed = seed,
+       .tensor_options = torch::dtype(torch::kDouble).device(device())});
 }
 
-/// Makes a regularizer and calls it once.
+/// Makes a regularizer and calls it once, on the device.
 inline Term penalty(std::string_view name, std::string_view options,
                     const Tensor& output, const Batch& data = {},
                     const Context& context = float64_context()) {
   return context.create<levin::Regularizer>(name, json(options))
-      ->compute(data, output, context);
+      ->compute(placed(data), output.defined() ? output.to(device()) : output,
+                context);
 }
 
 inline Tensor gradient(const Tensor& value, const Tensor& input) {

@@ -44,6 +44,27 @@ inline Tensor numbers(std::string_view text) {
   return json(text).as<Tensor>();
 }
 
+/// The device that "accelerator": "auto" picks: a GPU, the simulated
+/// accelerator, or else the CPU.
+inline at::Device device() {
+  return at::accelerator::deviceCount() > 0
+             ? at::Device(at::accelerator::getAccelerator().value(), 0)
+             : at::Device(at::kCPU);
+}
+
+/// numbers(), on that device.
+inline Tensor placed(std::string_view text) {
+  return numbers(text).to(device());
+}
+
+inline Batch placed(const Batch& batch) {
+  Batch moved = batch;
+  for (const auto& [name, field] : batch.fields()) {
+    moved.set(name, field.to(device()));
+  }
+  return moved;
+}
+
 /// What a script in tests/reference got from the real peer.
 inline Options expected(const std::string& name) {
   return Options::load(source_dir() / "tests/reference/expected" /
@@ -55,8 +76,10 @@ inline Catch::Approx near(double value, double tolerance = 1e-12) {
 }
 
 /// The largest difference, or infinity if the shapes differ. NaN only equals
-/// NaN.
-inline double gap(const Tensor& a, const Tensor& b) {
+/// NaN. The tensors may be on different devices.
+inline double gap(const Tensor& first, const Tensor& second) {
+  const Tensor a = first.cpu();
+  const Tensor b = second.cpu();
   if (a.sizes() != b.sizes() || !a.isnan().equal(b.isnan())) {
     return INFINITY;
   }
@@ -82,6 +105,11 @@ inline Options writing_to(const fs::path& root, std::string_view more = "{}") {
              R"({"trainer": {"logger": "csv", "enable_checkpointing": true}})")
       .with("trainer.default_root_dir", root.string())
       .merged(json(more));
+}
+
+/// For a test of something that only the CPU has.
+inline Options on_cpu(const Options& config) {
+  return config.with("trainer.accelerator", "cpu");
 }
 
 /// Collects what is written to std::cerr while it lives.

@@ -30,7 +30,8 @@ JoinedGroup join_ranks(const TrainerConfig& config,
 
 /// Without a seed in the config, the program's own torch::manual_seed decides.
 /// All ranks take the seed of rank 0.
-uint64_t seed_everything(const RunConfig& config, const Group& group) {
+uint64_t seed_everything(const RunConfig& config, const Group& group,
+                         at::Device device) {
   const uint64_t without_sign_bit = global_generator().current_seed() << 1 >> 1;
   const auto shared = at::scalar_tensor(
       config.seed.value_or(static_cast<int64_t>(without_sign_bit)), at::kLong);
@@ -39,6 +40,8 @@ uint64_t seed_everything(const RunConfig& config, const Group& group) {
   const auto seed = static_cast<uint64_t>(shared.item<int64_t>());
   if (config.seed || group.size() > 1) {
     at::manual_seed(seed);
+    // That only seeds the kinds of device that are built into LibTorch.
+    reseed(global_generator(device), seed);
   }
   if (config.json["seed"].type() == Options::Type::kAbsent) {
     config.json.get("seed", seed);  // records it as the default that was taken
@@ -57,7 +60,7 @@ Environment start_up(const Options& config, const Registry& registry,
                      std::optional<Group> own_group, Driver driver) {
   const RunConfig parsed = parse_config(config, registry, driver);
   const JoinedGroup joined = join_ranks(parsed.trainer, std::move(own_group));
-  const Placement placement = parsed.trainer.placement(joined.local_rank);
+  const Placement placement = parsed.trainer.placement(joined.gpu_rank);
   ProcessSettings process = parsed.trainer.process_settings();
   if (!process.threads) {
     process.threads = joined.threads;
@@ -70,7 +73,7 @@ Environment start_up(const Options& config, const Registry& registry,
           .group = joined.group,
           .placement = placement,
           .process = process,
-          .seed = seed_everything(parsed, joined.group),
+          .seed = seed_everything(parsed, joined.group, placement.device),
           .add_callbacks = add_callbacks};
 }
 

@@ -195,6 +195,10 @@ const Group& Trainer::group() const {
   return data_->environment.group;
 }
 
+at::Device Trainer::device() const {
+  return data_->environment.placement.device;
+}
+
 std::optional<fs::path> Trainer::log_dir() const {
   return data_->folder;
 }

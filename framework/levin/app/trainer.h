@@ -64,6 +64,10 @@ class LEVIN_API Trainer {
   const Options& config() const;
   const Group& group() const;
 
+  /// The device that this process trains on. It is LibTorch's current device
+  /// only during a call, so name it for tensors that you make outside of one.
+  at::Device device() const;
+
   /// The folder of the latest run, and the best checkpoint of the latest fit.
   std::optional<std::filesystem::path> log_dir() const;
   std::optional<std::filesystem::path> best_checkpoint() const;

@@ -1,5 +1,11 @@
+#include <map>
 #include <set>
 
+#include <ATen/ops/_foreach_copy.h>
+#include <ATen/ops/_foreach_lerp.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/flatten_dense_tensors.h>
+#include <ATen/ops/unflatten_dense_tensors.h>
 #include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 
@@ -22,6 +28,35 @@ at::Tensor start_average(const at::Tensor& weight) {
   return weight.detach().to(is_narrow ? at::kFloat : weight.scalar_type(),
                             /*non_blocking=*/false, /*copy=*/true);
 }
+
+/// Weights of one type, and their averages. The calls that a group makes do not
+/// depend on its size.
+struct AverageGroup {
+  std::vector<at::Tensor> averages;
+  std::vector<at::Tensor> weights;
+
+  /// Replaces 16-bit weights by copies in the type of their averages.
+  void widen_weights() {
+    if (weights.front().scalar_type() == averages.front().scalar_type()) {
+      return;
+    }
+    std::vector<at::Tensor> wide;
+    wide.reserve(averages.size());
+    for (const at::Tensor& average : averages) {
+      wide.push_back(at::empty_like(average));
+    }
+    at::_foreach_copy_(wide, weights);
+    weights = std::move(wide);
+  }
+
+  /// Interpolating from or to an infinity gives NaN.
+  void restart_where_not_finite() const {
+    const at::Tensor all = at::flatten_dense_tensors(averages);
+    const at::Tensor mended =
+        at::where(all.isfinite(), all, at::flatten_dense_tensors(weights));
+    at::_foreach_copy_(averages, at::unflatten_dense_tensors(mended, averages));
+  }
+};
 
 class Ema final : public Callback {
  public:
@@ -123,18 +158,24 @@ class Ema final : public Callback {
     // The average starts from the weights at its first update, so it never
     // includes the untrained ones.
     const c10::NoGradGuard no_grad;
+    std::map<std::pair<at::ScalarType, bool>, AverageGroup> groups;
     for (const auto& weight : weights_) {
       const at::Tensor* average = averages_.find(weight.key());
       if (average == nullptr) {
         averages_.insert(weight.key(), start_average(weight.value()));
         continue;
       }
+      AverageGroup& group = groups[{weight->scalar_type(),
+                                    may_be_infinite_.contains(weight.key())}];
+      group.averages.push_back(*average);
+      group.weights.push_back(weight.value());
+    }
 
-      const at::Tensor current = weight->to(average->scalar_type());
-      average->lerp_(current, 1 - decay_);
-      if (may_be_infinite_.contains(weight.key())) {
-        // Interpolating from or to an infinity gives NaN.
-        average->copy_(at::where(average->isfinite(), *average, current));
+    for (auto& [kind, group] : groups) {
+      group.widen_weights();
+      at::_foreach_lerp_(group.averages, group.weights, 1 - decay_);
+      if (kind.second) {
+        group.restart_where_not_finite();
       }
     }
   }

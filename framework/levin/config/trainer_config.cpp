@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include <fmt/format.h>
+
 #include <levin/config/trainer_config.h>
 #include <levin/runtime/device.h>
 #include <levin/runtime/onednn.h>
@@ -9,6 +11,7 @@ namespace levin::detail {
 TrainerConfig::TrainerConfig(Options trainer, Driver driver)
     : keys(std::move(trainer)), is_trainer(driver == Driver::kTrainer) {
   check_combinations();
+  check_devices();
   keys.reject_unknown_keys();
 
   if (!overfit_batches.is_zero()) {
@@ -31,7 +34,21 @@ void TrainerConfig::check_combinations() const {
     keys["matmul"].fail(
         R"(oneDNN (libdnnl.so.3) was not found; use "auto" or "stock")");
   }
-  placement(/*local_rank=*/0);  // fails if the machine has no such device
+}
+
+void TrainerConfig::check_devices() const {
+  const Gpus gpus = find_gpus(accelerator);
+  choose_device(accelerator, keys["accelerator"], gpus, /*index=*/0);
+
+  for (const int index : devices.indices) {
+    if (index >= gpus.count) {
+      keys["devices"].fail(fmt::format(
+          "lists GPU {}, but {}", index,
+          gpus.count == 0
+              ? "the run is on the CPU. Give a number of processes instead"
+              : fmt::format("the last one here is GPU {}", gpus.count - 1)));
+    }
+  }
 }
 
 void TrainerConfig::apply_fast_dev_run() {
@@ -54,8 +71,10 @@ int64_t TrainerConfig::bucket_bytes() const {
 }
 
 TuningOptions TrainerConfig::tuning_options() const {
-  return {.enabled = tuned,
-          .onednn_matmul = tuned && (matmul == "auto" ? is_onednn_faster()
+  // The tuned kernels are the CPU's. They would only lengthen a GPU's calls.
+  const bool is_on = tuned && find_gpus(accelerator).count == 0;
+  return {.enabled = is_on,
+          .onednn_matmul = is_on && (matmul == "auto" ? is_onednn_faster()
                                                       : matmul == "onednn"),
           .channels_last = channels_last,
           .flush_denormals = flush_denormals};
@@ -70,14 +89,22 @@ ProcessSettings TrainerConfig::process_settings() const {
 
 LaunchOptions TrainerConfig::launch_options() const {
   const auto milliseconds = static_cast<int64_t>(std::ceil(timeout * 1000));
-  return {.devices = devices,
+  return {.devices = devices.count,
           .devices_place = keys["devices"],
+          .gpus = find_gpus(accelerator).count,
           .timeout = std::chrono::milliseconds(milliseconds)};
 }
 
-Placement TrainerConfig::placement(int local_rank) const {
+Placement TrainerConfig::placement(int gpu_rank) const {
+  const std::vector<int>& listed = devices.indices;
+  if (!listed.empty() && gpu_rank >= std::ssize(listed)) {
+    keys["devices"].fail(fmt::format(
+        "lists too few GPUs: this machine runs at least {} processes",
+        gpu_rank + 1));
+  }
+  const int index = listed.empty() ? gpu_rank : listed[gpu_rank];
   return {.device = choose_device(accelerator, keys["accelerator"],
-                                  count_gpus(accelerator), local_rank),
+                                  find_gpus(accelerator), index),
           .precision = precision};
 }
 

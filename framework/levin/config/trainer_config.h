@@ -92,7 +92,7 @@ struct TrainerConfig {
   std::string accelerator =
       keys.choice("accelerator", {"auto", "cpu", "cuda", "gpu"});
   Precision precision = read_precision(keys, "precision");
-  int devices = keys.get("devices", 1, Range::between(1, 1024));
+  Devices devices = read_devices(keys, "devices");
   double timeout = keys.get("timeout", 1800.0,
                             {.low = 0, .high = 2e6, .excludes_low = true});
   double bucket_cap_mb = keys.get("bucket_cap_mb", 4.0, Range::between(0, 1e6));
@@ -108,10 +108,11 @@ struct TrainerConfig {
   TuningOptions tuning_options() const;
   ProcessSettings process_settings() const;
   LaunchOptions launch_options() const;
-  Placement placement(int local_rank) const;
+  Placement placement(int gpu_rank) const;
 
  private:
   void check_combinations() const;
+  void check_devices() const;
   void apply_fast_dev_run();
 };
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -120,6 +121,35 @@ std::vector<std::string> read_loggers(const Options& trainer,
     }
   }
   return chosen;
+}
+
+Devices read_devices(const Options& trainer, std::string_view key) {
+  constexpr int kMost = 1024;
+  const Options value = trainer[key];
+  if (value.type() == Options::Type::kString) {
+    trainer.choice(key, {"auto"});
+    return {};
+  }
+  if (value.type() != Options::Type::kList) {
+    const int count = trainer.get(key, 1, Range::between(-1, kMost));
+    if (count == 0) {
+      value.fail(R"(expected a number of processes, -1 or "auto", found 0)");
+    }
+    return count == -1 ? Devices() : Devices{.count = count};
+  }
+
+  std::vector<int> indices;
+  for (const Options& item : value.items()) {
+    const int index = item.as<int>(Range::between(0, kMost - 1));
+    if (std::ranges::count(indices, index) > 0) {
+      item.fail(fmt::format("GPU {} is in the list twice", index));
+    }
+    indices.push_back(index);
+  }
+  if (indices.empty()) {
+    value.fail("expected the index of at least one GPU, found an empty list");
+  }
+  return {.count = static_cast<int>(indices.size()), .indices = indices};
 }
 
 Precision read_precision(const Options& trainer, std::string_view key) {

@@ -55,6 +55,17 @@ Resume read_resume(const Options& value);
 std::vector<std::string> read_loggers(const Options& trainer,
                                       std::string_view key, bool by_default);
 
+/// The value of "devices".
+struct Devices {
+  /// How many processes to run. Empty stands for one on each GPU.
+  std::optional<int> count{};
+
+  /// The GPU of each process, if the value is a list.
+  std::vector<int> indices{};
+};
+
+Devices read_devices(const Options& trainer, std::string_view key);
+
 Precision read_precision(const Options& trainer, std::string_view key);
 
 }  // namespace levin::detail

@@ -36,6 +36,13 @@ Resolved resolve(const std::string& host, uint16_t port) {
                           ::gai_strerror(error)));
 }
 
+std::string in_numbers(const sockaddr* address, socklen_t length) {
+  std::array<char, NI_MAXHOST> text{};
+  ::getnameinfo(address, length, text.data(), text.size(), nullptr, 0,
+                NI_NUMERICHOST);
+  return text.data();
+}
+
 }  // namespace
 
 std::string own_address_towards(const std::string& host) {
@@ -53,10 +60,12 @@ std::string own_address_towards(const std::string& host) {
         fmt::format("no route to \"{}\": {}", host, std::strerror(errno)));
   }
 
-  std::array<char, NI_MAXHOST> text{};
-  ::getnameinfo(own, length, text.data(), text.size(), nullptr, 0,
-                NI_NUMERICHOST);
-  return text.data();
+  return in_numbers(own, length);
+}
+
+std::string address_of(const std::string& host) {
+  const Resolved found = resolve(host, 1);
+  return in_numbers(found->ai_addr, found->ai_addrlen);
 }
 
 bool is_loopback(const std::string& address) {

@@ -12,6 +12,9 @@ namespace levin::detail {
 /// resolves to one that they cannot reach.
 std::string own_address_towards(const std::string& host);
 
+/// The address that `host` stands for on this machine.
+std::string address_of(const std::string& host);
+
 bool is_loopback(const std::string& address);
 
 /// A socket that is bound to one address, for a server to listen on.

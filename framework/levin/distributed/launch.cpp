@@ -40,47 +40,59 @@ struct LocalJob {
   static inline std::atomic<bool> has_failed = false;
 };
 
-/// The machine's name, a slash, and the cores that this process may run on.
-std::string own_cores() {
+/// The machine's name and a slash.
+std::string own_machine() {
   std::array<char, 256> name{};
   ::gethostname(name.data(), name.size() - 1);
-  cpu_set_t cores{};
-  ::sched_getaffinity(0, sizeof cores, &cores);
-  return fmt::format(
-      "{}/{}", name.data(),
-      std::string_view(reinterpret_cast<const char*>(&cores), sizeof cores));
+  return fmt::format("{}/", name.data());
 }
 
-JoinedGroup locate_in_group(const Group& group, std::optional<int> local_rank) {
+/// The cores that this process may run on.
+std::string own_cores() {
+  cpu_set_t cores{};
+  ::sched_getaffinity(0, sizeof cores, &cores);
+  return {reinterpret_cast<const char*>(&cores), sizeof cores};
+}
+
+int find_gpu_rank(const Group& group, std::optional<int> local_rank, int gpus) {
+  const std::string machine = own_machine();
+  const std::string own = machine + name_of_visible_gpus(gpus);
+  const auto all = group.all_gather(own);
+
+  const bool do_all_share = std::ranges::all_of(all, [&](const auto& other) {
+    return other == own || !other.starts_with(machine);
+  });
+  return local_rank && do_all_share
+             ? *local_rank
+             : static_cast<int>(
+                   std::count(all.begin(), all.begin() + group.rank(), own));
+}
+
+JoinedGroup locate_in_group(const Group& group, std::optional<int> local_rank,
+                            int gpus) {
   if (group.size() == 1) {
     return {.group = group};
   }
-  const std::string own = own_cores();
-  const auto all = group.all_gather(own);
-  const auto is_on_this_machine = [&](const std::string& other) {
-    return other.starts_with(own.substr(0, own.find('/') + 1));
-  };
-
-  JoinedGroup joined{
-      .group = group,
-      .local_rank = local_rank.value_or(std::count_if(
-          all.begin(), all.begin() + group.rank(), is_on_this_machine))};
+  JoinedGroup joined{.group = group,
+                     .gpu_rank = find_gpu_rank(group, local_rank, gpus)};
 
   // Only ranks that run on the same cores must divide the threads. A launcher
   // may have bound each rank to cores of its own.
-  const int ranks_on_these_cores = std::ranges::count(all, own);
+  const std::string own = own_machine() + own_cores();
+  const int ranks_on_these_cores =
+      std::ranges::count(group.all_gather(own), own);
   if (ranks_on_these_cores > 1 && !env_variable("OMP_NUM_THREADS")) {
     joined.threads = std::max(at::get_num_threads() / ranks_on_these_cores, 1);
   }
   return joined;
 }
 
-Group join_local_processes(const LaunchOptions& options) {
+Group join_local_processes(int size, const LaunchOptions& options) {
   const auto checked = [&](const RankInfo& info) {
-    if (info.size != options.devices) {
+    if (info.size != size) {
       options.devices_place.fail(
           fmt::format("is {}, but this program already runs as {} processes",
-                      options.devices, info.size));
+                      size, info.size));
     }
     return info;
   };
@@ -89,7 +101,7 @@ Group join_local_processes(const LaunchOptions& options) {
         connect({.rank_info = checked(*info), .timeout = options.timeout}));
   }
 
-  static LocalJob job(options.devices);
+  static LocalJob job(size);
   const RankInfo info = checked(job.children.rank_info());
   job.timeout = options.timeout;
   LocalJob::has_failed = true;  // until all ranks have connected
@@ -108,22 +120,23 @@ Group join_local_processes(const LaunchOptions& options) {
 JoinedGroup join_group(const LaunchOptions& options,
                        std::optional<Group> own_group) {
   if (own_group) {
-    return locate_in_group(*own_group, std::nullopt);
+    return locate_in_group(*own_group, std::nullopt, options.gpus);
   }
   if (const auto info = rank_from_launcher()) {
-    if (info->size % options.devices != 0) {
+    if (info->size % options.devices.value_or(1) != 0) {
       options.devices_place.fail(fmt::format(
           "is {}, but a launcher has started {} processes. Leave it out, or "
           "set it to the number on each machine",
-          options.devices, info->size));
+          *options.devices, info->size));
     }
     return locate_in_group(
         Group(connect({.rank_info = *info, .timeout = options.timeout})),
-        info->local_rank);
+        info->local_rank, options.gpus);
   }
+  const int size = options.devices.value_or(options.gpus);
   return locate_in_group(
-      options.devices > 1 ? join_local_processes(options) : Group(),
-      std::nullopt);
+      size > 1 ? join_local_processes(size, options) : Group(), std::nullopt,
+      options.gpus);
 }
 
 }  // namespace levin::detail

@@ -11,7 +11,10 @@ namespace levin::detail {
 /// The processes of a run, and this one's place among those on its machine.
 struct JoinedGroup {
   Group group{};
-  int local_rank = 0;
+
+  /// Its place among the ranks that see the same GPUs. That is its local rank,
+  /// unless a launcher has given the ranks GPUs of their own.
+  int gpu_rank = 0;
 
   /// This rank's share of the threads, if other ranks run on the same cores.
   std::optional<int> threads{};
@@ -19,8 +22,12 @@ struct JoinedGroup {
 
 struct LaunchOptions {
   /// How many processes to run on this machine, and the place of that key.
-  int devices;
+  /// Empty stands for one on each GPU, or for as many as a launcher started.
+  std::optional<int> devices;
   Options devices_place;
+
+  /// How many GPUs this process may use.
+  int gpus;
 
   std::chrono::milliseconds timeout;
 };

@@ -135,7 +135,22 @@ RankInfo read_rank_info(const LauncherVariables& launcher, int size) {
   return info;
 }
 
+/// Whether SLURM shows this task only its own share of the node's GPUs.
+bool has_slurm_bound_gpus(int count) {
+  // The value may name the kind of GPU first, as in "a100:2".
+  const auto per_task = env_variable("SLURM_GPUS_PER_TASK").value_or("");
+  return per_task.substr(per_task.rfind(':') + 1) == std::to_string(count) ||
+         integer_env_variable("SLURM_GPUS_ON_NODE", 0, kMostRanks) > count;
+}
+
 }  // namespace
+
+std::string name_of_visible_gpus(int count) {
+  // Where control groups hide the others, every task's GPU has the index 0.
+  const bool is_bound = count > 0 && has_slurm_bound_gpus(count);
+  return fmt::format("{}/{}", env_variable("CUDA_VISIBLE_DEVICES").value_or(""),
+                     is_bound ? env_variable("SLURM_PROCID").value_or("") : "");
+}
 
 std::optional<RankInfo> rank_from_launcher() {
   for (const auto& launcher : kLaunchers) {

@@ -77,6 +77,10 @@ Results TermReport::metrics() const {
   return metrics;
 }
 
+const Term& TermReport::tensors() const {
+  return data_->term;
+}
+
 std::optional<double> TermReport::grad_norm() const {
   return value_if_any(data_->grad_norm);
 }

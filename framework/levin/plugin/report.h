@@ -9,6 +9,7 @@
 #include <levin/core/api.h>
 #include <levin/core/results.h>
 #include <levin/core/tensor.h>
+#include <levin/plugin/term.h>
 
 namespace levin {
 
@@ -32,6 +33,9 @@ class LEVIN_API TermReport {
 
   /// The plugin's own metrics.
   Results metrics() const;
+
+  /// The value and the metrics as tensors, without waiting for their device.
+  const Term& tensors() const;
 
   /// With track_grad_norms, the norm of the value's gradient with respect to
   /// Step::output, and that times weight().

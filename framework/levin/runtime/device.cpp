@@ -1,29 +1,37 @@
-#include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 #include <fmt/format.h>
 
 #include <levin/runtime/device.h>
-#include <levin/support/env.h>
 
 namespace levin::detail {
 
-int count_gpus(std::string_view accelerator) {
-  return accelerator == "cpu" ? 0 : static_cast<int>(at::getNumGPUs());
+Gpus find_gpus(std::string_view accelerator) {
+  if (accelerator == "cpu") {
+    return {};
+  }
+  const auto type = at::accelerator::getAccelerator();
+  if (!type || (accelerator == "cuda" && type != at::kCUDA)) {
+    return {};
+  }
+  return {.type = *type, .count = at::accelerator::deviceCount()};
 }
 
 at::Device choose_device(std::string_view accelerator, const Options& place,
-                         int gpus, int local_rank) {
-  // Under srun --gpus-per-task, each rank sees only its own device.
-  if (gpus == 1 && env_variable("SLURM_PROCID")) {
-    local_rank = 0;
+                         Gpus gpus, int index) {
+  if (index < gpus.count) {
+    return {gpus.type, static_cast<c10::DeviceIndex>(index)};
   }
-  if (gpus > local_rank) {
-    return {at::kCUDA, static_cast<c10::DeviceIndex>(local_rank)};
-  }
-  if (gpus > 0 || (accelerator != "auto" && accelerator != "cpu")) {
+  if (gpus.count > 0) {
     place.fail(fmt::format(
-        "needs CUDA device {}, but found {} CUDA devices. Use \"cpu\", or a "
-        "LibTorch built with CUDA on a machine that has enough",
-        local_rank, gpus));
+        "needs GPU {}, but found {}. Each process needs a GPU of its own, so "
+        "start fewer processes, or use \"cpu\"",
+        index, gpus.count));
+  }
+  if (accelerator != "auto" && accelerator != "cpu") {
+    place.fail(fmt::format(
+        "is \"{}\", but found no such GPU. Use \"cpu\", or a LibTorch built "
+        "with CUDA on a machine that has a GPU",
+        accelerator));
   }
   return at::kCPU;
 }

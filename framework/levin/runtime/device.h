@@ -1,3 +1,4 @@
+// Which device a process trains on.
 #pragma once
 
 #include <string_view>
@@ -6,14 +7,18 @@
 
 namespace levin::detail {
 
-/// How many GPUs a run may use. `accelerator` is "auto", "cpu", "cuda" or
-/// "gpu".
-int count_gpus(std::string_view accelerator);
+/// The machine's GPUs: the devices of LibTorch's accelerator, of whatever kind.
+struct Gpus {
+  at::DeviceType type = at::kCUDA;
+  int count = 0;
+};
 
-/// The device for the process that has `local_rank` on a machine with that many
-/// GPUs. If the machine lacks the device, that is an Error at `place`.
+/// Those that a run may use. `accelerator` is "auto", "cpu", "cuda" or "gpu".
+Gpus find_gpus(std::string_view accelerator);
+
+/// The GPU of that index, or the CPU if there are no GPUs and `accelerator`
+/// allows it. If the machine lacks the device, that is an Error at `place`.
 LEVIN_API at::Device choose_device(std::string_view accelerator,
-                                   const Options& place, int gpus,
-                                   int local_rank);
+                                   const Options& place, Gpus gpus, int index);
 
 }  // namespace levin::detail

@@ -1,18 +1,14 @@
 #include <ATen/autocast_mode.h>
 
 #include <levin/runtime/precision.h>
+#include <levin/runtime/upload.h>
 
 namespace levin::detail {
 
 Batch Placement::place(Batch batch) const {
   for (const auto& [name, tensor] : batch.fields()) {
     if (tensor.device() != device) {
-      // A copy is only asynchronous from pinned memory. Pinning keeps strides,
-      // so it suits neither an expanded tensor nor a slice.
-      const bool uploads = tensor.is_cpu() && tensor.layout() == at::kStrided &&
-                           tensor.is_non_overlapping_and_dense();
-      batch.set(name, (uploads ? tensor.pin_memory() : tensor)
-                          .to(device, /*non_blocking=*/uploads));
+      batch.set(name, upload(tensor, device));
     }
     if (precision.storage_type && tensor.is_floating_point()) {
       batch.set(name, tensor.to(*precision.storage_type));

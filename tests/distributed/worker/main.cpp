@@ -34,9 +34,11 @@ int run_scenario(const std::string& file) {
   trainer.add_callback(make_mishaps(model["mishaps"]));
 
   const auto scenario = scenarios.at(model.get<std::string>("scenario"));
+  StateDict seen = scenario(trainer);
+  seen.set_text("device", trainer.device().str());
   levin::detail::write_safetensors(
       file + "." + std::to_string(trainer.group().rank()),
-      {.tensors = scenario(trainer), .metadata = {}});
+      {.tensors = seen, .metadata = {}});
   return trainer.stop_signal();
 }
 

@@ -78,6 +78,9 @@ TEST_CASE("a parameter that the program freezes before a resume stays so") {
 
 TEST_CASE("sparse and complex128 tensors are saved and loaded") {
   const auto layout = GENERATE(at::kSparse, at::kSparseCsr, at::kSparseCsc);
+  if (layout != at::kSparse && device().is_privateuseone()) {
+    SKIP("the simulated accelerator has no compressed layouts");
+  }
   const Tensor complex = torch::complex(numbers("[0.1, 2]"), numbers("[3, 4]"));
   struct Holder : Scalar {
     Holder(const Tensor& sparse, const Tensor& complex)
@@ -104,15 +107,16 @@ TEST_CASE("sparse and complex128 tensors are saved and loaded") {
   Holder resumed(sparse_diagonal(1, layout), complex * 0);
   Trainer(config.with("trainer.max_epochs", "2")).fit(resumed, ones(1));
   CHECK(resumed.sparse.layout() == layout);
-  CHECK(resumed.sparse.to_dense().equal(sparse_diagonal(3, layout).to_dense()));
+  CHECK(gap(resumed.sparse.to_dense(), sparse_diagonal(3, layout).to_dense()) ==
+        0);
   CHECK(resumed.complex.equal(unbroken.complex));
-  CHECK_FALSE(resumed.complex.equal(complex));
+  CHECK_FALSE(resumed.complex.cpu().equal(complex));
 
   levin::save_weights(resumed, root / "weights.safetensors");
   Holder loaded(sparse_diagonal(2, layout), complex * 0);
   levin::load_weights(loaded, root / "weights.safetensors");
-  CHECK(loaded.sparse.to_dense().equal(resumed.sparse.to_dense()));
-  CHECK(loaded.complex.equal(resumed.complex));
+  CHECK(loaded.sparse.to_dense().equal(resumed.sparse.to_dense().cpu()));
+  CHECK(loaded.complex.equal(resumed.complex.cpu()));
 }
 
 TEST_CASE("sparse gradients of an open window are saved as they are") {

@@ -117,7 +117,8 @@ TEST_CASE(
     Trainer trainer(with_trainer(settings));
     Scalar model;
     model.step = [&](const Batch&) {
-      return Step{.loss = model.w * torch::rand({})};
+      return Step{.loss =
+                      model.w * torch::rand({}) * torch::rand_like(model.w)};
     };
     CHECK_FALSE(trainer.fit(model, ones(2), ones(2)).contains("val_loss"));
     return model.value();

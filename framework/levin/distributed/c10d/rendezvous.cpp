@@ -68,14 +68,23 @@ std::shared_ptr<Collectives> connect(const Rendezvous& rendezvous) {
   const RankInfo& info = rendezvous.rank_info;
   const bool is_local = !info.file.empty();
   try {
-    const std::string address =
+    std::string address =
         is_local ? "127.0.0.1" : own_address_towards(info.host);
     const RendezvousRound round{
         .store = store_for_next_round(rendezvous, address),
         .rank = info.rank,
         .size = info.size,
         .timeout = rendezvous.timeout};
+
+    // Debian maps a machine's own name to a loopback address. The head node
+    // then learns its real one from the ranks that have reached it by that.
+    if (!is_loopback(address)) {
+      round.store->set("head", address_of(info.host));
+    }
     wait_for_all(round, rendezvous.watch);
+    if (is_loopback(address) && round.store->check({"head"})) {
+      address = own_address_towards(round.store->get_to_str("head"));
+    }
 
     const std::string interfaces =
         is_local ? "" : env_variable("GLOO_SOCKET_IFNAME").value_or("");

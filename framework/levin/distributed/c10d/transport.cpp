@@ -13,6 +13,11 @@ at::Tensor raw_bytes(const at::Tensor& tensor) {
   return tensor.as_strided({tensor.numel()}, {1}).view(at::kByte);
 }
 
+/// No back end takes the tensors of other devices, so they travel as copies.
+bool needs_host_copy(const at::Tensor& tensor) {
+  return !tensor.is_cpu() && !tensor.is_cuda();
+}
+
 /// The first sentence, without the "[file:line]" that Gloo puts before it.
 std::string first_sentence_of(std::string message) {
   if (const auto end = message.find("] ");
@@ -83,6 +88,13 @@ c10d::Backend& C10dCollectives::backend_after_barrier(
 
 Collectives::Wait C10dCollectives::all_reduce(const at::Tensor& tensor,
                                               Reduction reduction) {
+  if (needs_host_copy(tensor)) {
+    const at::Tensor copy = tensor.cpu();
+    return [tensor, copy, wait = all_reduce(copy, reduction)] {
+      wait();
+      tensor.copy_(copy);
+    };
+  }
   c10d::AllreduceOptions options;
   options.reduceOp = reduction == Reduction::kSum   ? c10d::ReduceOp::SUM
                      : reduction == Reduction::kMin ? c10d::ReduceOp::MIN
@@ -95,6 +107,12 @@ Collectives::Wait C10dCollectives::all_reduce(const at::Tensor& tensor,
 }
 
 void C10dCollectives::broadcast(const at::Tensor& tensor, int root) {
+  if (needs_host_copy(tensor)) {
+    const at::Tensor copy = tensor.cpu();
+    broadcast(copy, root);
+    tensor.copy_(copy);
+    return;
+  }
   c10d::BroadcastOptions options;
   options.rootRank = root;
   std::vector<at::Tensor> tensors = {raw_bytes(tensor)};
@@ -102,6 +120,9 @@ void C10dCollectives::broadcast(const at::Tensor& tensor, int root) {
 }
 
 at::Tensor C10dCollectives::all_gather(const at::Tensor& tensor) {
+  if (needs_host_copy(tensor)) {
+    return all_gather(tensor.cpu()).to(tensor.device());
+  }
   auto gathered = tensor.new_empty({size(), tensor.numel()});
   std::vector<at::Tensor> own = {raw_bytes(tensor)};
   std::vector<std::vector<at::Tensor>> rows = {

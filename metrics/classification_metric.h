@@ -1,0 +1,28 @@
+#pragma once
+
+#include "classification.h"
+#include "summed_metric.h"
+
+namespace metrics {
+
+/// A SummedMetric of class scores and their labels.
+class ClassificationMetric : public SummedMetric {
+ protected:
+  explicit ClassificationMetric(const levin::Options& options)
+      : task_(options) {}
+
+  virtual at::Tensor sum_over(const Samples& samples) const = 0;
+
+  const Classification& task() const { return task_; }
+
+ private:
+  at::Tensor sum_of(const levin::Batch& data, const at::Tensor& output) final {
+    return sum_over(task_.samples(data, output));
+  }
+  void report_bad_input() const final { task_.report_bad_input(); }
+  void forget_bad_input() const final { task_.forget_bad_input(); }
+
+  Classification task_;
+};
+
+}  // namespace metrics

@@ -1,0 +1,32 @@
+#include "ways_to_train.h"
+
+using namespace testing;
+
+TEST_CASE("one and two ranks on accelerators end as one on the CPU does") {
+  const int gpus = at::accelerator::deviceCount();
+  if (gpus == 0) {
+    SKIP("the machine has no accelerator");
+  }
+  Configs configs = ways_to_train();
+  configs.emplace("graphs", scenario("classify_graphs", R"({
+      "optimizer": {"name": "sgd", "options": {"lr": 0.1}},
+      "metrics": [{"name": "accuracy"}], "model": {"is_padded": true}})"));
+  const Job cpu;
+  cpu.run_on(1, configs);
+
+  for (auto& entry : configs) {
+    entry.second = entry.second.with("trainer.accelerator", "gpu");
+  }
+  for (int size = 1; size <= std::min(gpus, 2); ++size) {
+    const Job job;
+    job.run_on(size, configs);
+    const int last = size - 1;
+    for (const auto& entry : configs) {
+      const std::string& way = entry.first;
+      CAPTURE(size, way);
+      CHECK(job.seen(way, last).text("device") ==
+            at::Device(device().type(), last).str());
+      check_same_end(cpu.seen(way, 0), job.seen(way, last), 1e-10);
+    }
+  }
+}

@@ -1,0 +1,66 @@
+// Runs whose result must not depend on where they are computed.
+#pragma once
+
+#include "job.h"
+
+namespace testing {
+
+inline Options classifier(std::string_view more) {
+  return scenario("classify", R"({
+    "trainer": {"max_epochs": 3},
+    "metrics": [{"name": "global_average_loss"}, {"name": "accuracy"},
+                {"name": "auroc"}]})")
+      .merged(json(more));
+}
+
+/// The example's own plugins. Its random mixing factors are fixed, and its
+/// batches stay whole, since each rank would split its own slice.
+inline Options adversarial_example() {
+  const Options example =
+      Options::load(source_dir() / "examples/gan/config.json");
+  Options config = scenario("generate", R"({"trainer": {"max_epochs": 2}})");
+  for (const char* key : {"optimizer", "losses", "callbacks"}) {
+    config = config.with(key, example[key].to_json());
+  }
+  return config.with("losses[0].options.split_batch", "false")
+      .with("losses[0].options.regularizers[0].options.mix", "mix");
+}
+
+inline Configs ways_to_train() {
+  return {{"plain", classifier("{}")},
+          {"small_buckets", classifier(R"({
+         "trainer": {"bucket_cap_mb": 0.0003},
+         "optimizer": {"name": "adamw", "options": {"lr": 0.01}}})")},
+          {"weighted_windows", classifier(R"({
+         "trainer": {"accumulate_grad_batches": 4, "gradient_clip_val": 0.2,
+                     "bucket_cap_mb": 0},
+         "optimizer": {"name": "sgd", "options": {"lr": 0.1, "momentum": 0.9}},
+         "model": {"way": "weighted"}})")},
+          {"penalties", classifier(R"({
+         "trainer": {"bucket_cap_mb": 0},
+         "regularizers": [
+           {"name": "gradient_penalty", "weight": 0.5,
+            "options": {"mode": "input", "field": "x"}},
+           {"name": "l2", "weight": 0.01, "every_n_steps": 2,
+            "options": {"target": "parameters"}}]})")},
+          {"changed_gradients", classifier(R"({
+         "trainer": {"bucket_cap_mb": 0},
+         "optimizer": {"name": "sgd", "options": {"lr": 0.1}},
+         "model": {"way": "meddling"}})")},
+          {"streams", classifier(R"({
+         "trainer": {"accumulate_grad_batches": 3}, "model": {"streams": true}})")},
+          {"monitors", classifier(R"({
+         "trainer": {"max_epochs": 9, "num_sanity_val_steps": 2},
+         "lr_scheduler": {"name": "exponential", "options": {"gamma": 0.5}},
+         "callbacks": [
+           {"name": "ema", "options": {"decay": 0.5}},
+           {"name": "early_stopping",
+            "options": {"monitor": "val_loss", "min_delta": 9, "patience": 1}}]})")},
+          {"manual", classifier(R"({"model": {"way": "manual"}})")},
+          {"lbfgs", classifier(R"({"trainer": {"max_epochs": 1},
+                               "model": {"way": "lbfgs"}})")},
+          {"adversarial", adversarial_example()},
+          {"train_adv", scenario("train_adversary")}};
+}
+
+}  // namespace testing

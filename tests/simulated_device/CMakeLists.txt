@@ -1,0 +1,5 @@
+if(TARGET simulated_device)
+  levin_add_tests(simulated_device)
+  target_link_libraries(test_simulated_device PRIVATE simulated_device)
+  add_dependencies(test_simulated_device distributed_worker)
+endif()
