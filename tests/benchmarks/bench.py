@@ -1,67 +1,166 @@
-"""Times Levin beside its peers. Run it through ./dev bench."""
+"""Times Levin beside its peers, and prints a report in Markdown. Run it through ./dev bench."""
 
 import argparse
 import importlib
+import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from chart import chart
-from measure import measure
-from report import ratios, table, unlike_losses
-from row import Places, Row
+from machine import describe_machine, find_jax_python
+from measure import Schedule, measure
+from player import Measurement
+from report import faults, ratios, section, summary
+from row import COMPILED, EAGER, LEVIN_SIDES, Row, Setup
 
-# These compare Levin with itself, in studies/.
+# These compare Levin with itself on the CPU, in studies/.
 STUDIES = ("overhead", "sweep", "scaling")
 
-
-def all_rows(places: Places) -> list[Row]:
-    files = sorted(Path(__file__).parent.glob("*_rows.py"))
-    return [row for file in files for row in importlib.import_module(file.stem).rows(places)]
+# Time on a GPU is scarce, so there the sides warm up together and the run has a limit. Each side
+# takes about 1 GiB of the GPU's memory. On the CPU, the pause before a turn outlasts the 0.2 s for
+# which OpenMP's idle workers spin.
+DEFAULTS = {
+    "cpu": dict(rounds=5, at_once=1, ready_within=900, turn_within=600, time_limit=0, pause=0.25),
+    "cuda": dict(rounds=3, at_once=60, ready_within=120, turn_within=15, time_limit=200, pause=0),
+}
 
 
 def absolute(path: str) -> Path:
     return Path(path).resolve()
 
 
-def main() -> int:
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected at least 1, found {text}")
+    return int(text)
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("rows", nargs="*", help="the rows and studies to run; all by default")
-    parser.add_argument("--rounds", type=int, default=5, help="timed epochs of each side")
-    parser.add_argument("--sides", nargs="*", help="the peers' sides to run; all by default")
-    parser.add_argument("--tu-data", type=absolute, help="the MUTAG folder, for the graph row")
-    parser.add_argument("--chart", type=absolute, help="an SVG file to draw the ratios in")
-    parser.add_argument("--programs", type=absolute, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--data", type=absolute, required=True, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
+    add = parser.add_argument
+    add("rows", nargs="*", help="the rows and studies to run; all by default")
+    add("--device", choices=DEFAULTS, default="cpu", help="where every side trains")
+    add("--sides", nargs="*", help="the sides to run; Levin's both run unless one is named")
+    add("--rounds", type=positive, help="timed epochs of each side")
+    add("--steps", type=positive, help="steps in an epoch, in place of each row's own number")
+    add("--at-once", type=positive, metavar="SIDES", help="how many may warm up together")
+    add("--ready-within", type=positive, metavar="SECONDS", help="for a side's first epoch")
+    add("--turn-within", type=positive, metavar="SECONDS", help="for each later epoch")
+    add("--time-limit", type=int, metavar="SECONDS", help="for all rows together; 0 is none")
+    add("--pause", type=float, metavar="SECONDS", help="before each timed epoch")
+    add("--logs", type=absolute, help="a folder to keep each side's error output in")
+    add("--tu-data", type=absolute, help="a TU data set such as MUTAG, for the graph row")
+    add("--chart", type=absolute, help="an SVG file to draw the ratios in")
+    add("--programs", type=absolute, required=True, help=argparse.SUPPRESS)
+    add("--data", type=absolute, required=True, help=argparse.SUPPRESS)
+    return parser
 
-    known = all_rows(Places(arguments.programs, arguments.data, arguments.tu_data))
-    rows = {row.name: row for row in known}
-    names = [*rows, *STUDIES]
-    if unknown := set(arguments.rows) - set(names):
-        parser.error(f"no row {', '.join(sorted(unknown))}. There are: {', '.join(names)}")
 
-    faults, drawn = [], {}
-    for name in arguments.rows or names:
-        if name in STUDIES:
-            with tempfile.TemporaryDirectory() as logs:
-                subprocess.run([arguments.programs / "bench_studies", name], cwd=logs, check=True)
-            continue
-        row = rows[name]
-        if arguments.sides is not None:
-            row.sides = [s for s in row.sides if s.peer == "Levin" or s.name in arguments.sides]
-        results = measure(row, arguments.rounds)
-        print(table(row, results), flush=True)
-        faults += unlike_losses(row, results)
-        drawn[name] = ratios(row, results)
+def all_rows(setup: Setup) -> dict[str, Row]:
+    files = sorted(Path(__file__).parent.glob("*_rows.py"))
+    return {
+        row.name: row for file in files for row in importlib.import_module(file.stem).rows(setup)
+    }
 
+
+def check_names(kind: str, wanted: list[str], known: list[str]) -> None:
+    if unknown := sorted(set(wanted) - set(known)):
+        make_parser().error(f"no {kind} {', '.join(unknown)}. There are: {', '.join(known)}")
+
+
+def keep_sides(rows: list[Row], names: list[str]) -> None:
+    check_names("side", names, sorted({side.name for row in rows for side in row.sides}))
+    if not set(names) & set(LEVIN_SIDES):
+        names = [*names, *LEVIN_SIDES]
+    for row in rows:
+        row.sides = [side for side in row.sides if side.name in names]
+
+
+def run_rows(
+    rows: list[Row], schedule: Schedule, time_limit: int
+) -> list[tuple[Row, list[Measurement]]]:
+    """Prints each row's section. At the time limit or a signal, returns the rows that are done."""
+    for number in (signal.SIGALRM, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    signal.alarm(time_limit)
+
+    measured = []
+    try:
+        with closing(measure(rows, schedule)) as measuring:
+            for row, results in measuring:
+                measured.append((row, results))
+                print(section(row, results, with_costs=schedule.at_once == 1), flush=True)
+    except KeyboardInterrupt:
+        print("Stopped by the time limit or a signal.", file=sys.stderr)
+    signal.alarm(0)
+    return measured
+
+
+def draw(measured: list[tuple[Row, list[Measurement]]], path: Path) -> None:
+    bars = {
+        row.name + suffix: list(ratios(row, results, side).values())
+        for row, results in measured
+        for side, suffix in ((EAGER, ""), (COMPILED, ", compiled"))
+    }
+    path.write_text(chart(bars))
+
+
+def main(arguments: argparse.Namespace, scratch: Path) -> int:
+    setup = Setup(
+        arguments.device,
+        arguments.programs,
+        find_jax_python(),
+        arguments.data,
+        arguments.tu_data,
+        scratch,
+        arguments.steps,
+    )
+    known = all_rows(setup)
+    known_names = [*known, *(STUDIES if arguments.device == "cpu" else ())]
+    check_names("row", arguments.rows, known_names)
+    if arguments.sides is not None:
+        keep_sides(list(known.values()), arguments.sides)
+    names = dict.fromkeys(arguments.rows or known_names)
+    rows = [known[name] for name in names if name in known]
+
+    schedule = Schedule(
+        arguments.rounds,
+        arguments.at_once,
+        arguments.ready_within,
+        arguments.turn_within,
+        arguments.pause,
+        arguments.logs or scratch,
+    )
+    schedule.logs.mkdir(parents=True, exist_ok=True)
+
+    print(describe_machine(setup.device, setup.jax_python), end="\n\n", flush=True)
+    measured = run_rows(rows, schedule, arguments.time_limit)
+    if len(measured) > 1:
+        print(summary(measured), flush=True)
     if arguments.chart:
-        arguments.chart.write_text(chart(drawn))
-    for fault in faults:
-        print(fault, file=sys.stderr)
-    return 1 if faults else 0
+        draw(measured, arguments.chart)
+
+    found = [fault for row, results in measured for fault in faults(row, results)]
+    done = [row for row, _ in measured]
+    found += [f"`{row.name}` was not measured." for row in rows if row not in done]
+    if found:
+        print("## Faults\n", *(f"- {fault}" for fault in found), sep="\n", flush=True)
+
+    if len(measured) == len(rows):
+        for study in (name for name in names if name in STUDIES):
+            subprocess.run([arguments.programs / "bench_studies", study], cwd=scratch, check=True)
+    return 1 if found else 0
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = make_parser()
+    parser.set_defaults(**DEFAULTS[parser.parse_args().device])
+    return parser.parse_args()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(main(parse_arguments(), Path(folder)))

@@ -5,7 +5,7 @@ import math
 from report import Ratio
 
 COLOURS = {"Lightning": "#7b4fc9", "best Python": "#2f7fc1", "plain LibTorch": "#d9662b"}
-LEFT, WIDTH, TOP, BAR = 110, 520, 56, 15
+LEFT, WIDTH, TOP, BAR = 150, 520, 56, 15
 TICKS = (0.5, 1, 2, 4, 8, 16, 32)
 
 

@@ -1,16 +1,24 @@
-"""PyTorch Geometric's sides: graph_peers.py lightning|loop TU_FOLDER EPOCHS_IN_A_TURN"""
+"""PyTorch Geometric's sides: graph_peers.py SIDE WORKLOAD_JSON EPOCHS_IN_A_TURN
 
+The sides are "lightning", "loop" and "compiled".
+"""
+
+import json
 import statistics
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-import torch
 from torch import Tensor, nn
-from torch_geometric.data import Batch, Data, InMemoryDataset
+from torch.utils.data import DataLoader
+from torch_geometric.data import Batch as GraphBatch
+from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.io import read_tu_data
-from torch_geometric.loader import DataLoader
 from torch_geometric.nn import GINConv, global_add_pool
+from torch_loops import device_waiter, plain_step, run_lightning, run_loop, set_up
+from torch_tasks import Batch, Task
 from turns import Turns
+from workload import Workload
 
 WIDTH = 32
 
@@ -23,7 +31,12 @@ def read_graphs(folder: Path) -> list[Data]:
     return list(dataset)
 
 
-class Gin(nn.Module):
+def collate(graphs: list[Data]) -> Batch:
+    batch = GraphBatch.from_data_list(graphs)
+    return batch.x, batch.edge_index, batch.batch, batch.y
+
+
+class Gin(Task):
     """As in examples/graph/gin.h."""
 
     def __init__(self, features: int, classes: int) -> None:
@@ -41,19 +54,18 @@ class Gin(nn.Module):
         )
         self.head = nn.Linear(WIDTH, classes)
 
-    def forward(self, batch: Batch) -> Tensor:
-        x = batch.x
+    def forward(self, x: Tensor, edge_index: Tensor, graph_of_node: Tensor, y: Tensor) -> Tensor:
         for conv in self.convs:
-            x = conv(x, batch.edge_index).relu()
-        logits = self.head(global_add_pool(x, batch.batch, batch.num_graphs))
-        return nn.functional.cross_entropy(logits, batch.y)
+            x = conv(x, edge_index).relu()
+        logits = self.head(global_add_pool(x, graph_of_node, y.size(0)))
+        return nn.functional.cross_entropy(logits, y)
 
 
 class LongTurns(Turns):
     """A turn lasts several epochs, and reports their mean loss."""
 
-    def __init__(self, epochs: int) -> None:
-        super().__init__()
+    def __init__(self, epochs: int, wait_for_device: Callable[[], None]) -> None:
+        super().__init__(wait_for_device)
         self.epochs = epochs
         self.losses: list[float] = []
 
@@ -64,63 +76,33 @@ class LongTurns(Turns):
         return super().epoch_done(statistics.mean(self.losses[-self.epochs :]))
 
 
-def run_loop(model: Gin, batches: DataLoader, turns: Turns) -> None:
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    while True:
-        total = 0.0
-        for batch in batches:
-            loss = model(batch)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            total += loss.item() * batch.num_graphs
-            turns.step_done()
-        if not turns.epoch_done(total / len(batches.dataset)):
-            return
+def main(side: str, workload: Workload, epochs_in_turn: int) -> None:
+    set_up(side)
+    graphs = read_graphs(Path(workload.data))
+    classes = 1 + max(int(graph.y) for graph in graphs)
+    task = Gin(graphs[0].num_features, classes).to(workload.device)
+    batches = DataLoader(
+        graphs,
+        workload.batch_size,
+        shuffle=True,
+        collate_fn=collate,
+        pin_memory=workload.device != "cpu",
+    )
+    turns = LongTurns(epochs_in_turn, device_waiter(workload))
 
+    if side == "lightning":
+        run_lightning(task, batches, workload, turns)
+        return
+    if side == "compiled":
+        # Every batch has another shape, which rules out CUDA graphs.
+        task.compile_parts(dynamic=True)
+    step = plain_step(task)
 
-def run_lightning(model: Gin, batches: DataLoader, turns: Turns) -> None:
-    # Imported here, so that the bare loop pays for it neither in time nor in memory.
-    import lightning
+    def upload_and_step(batch: Batch) -> Tensor:
+        return step([field.to(workload.device, non_blocking=True) for field in batch])
 
-    class Module(lightning.LightningModule):
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = model
-
-        def configure_optimizers(self) -> torch.optim.Optimizer:
-            return torch.optim.Adam(model.parameters())
-
-        def training_step(self, batch: Batch) -> Tensor:
-            loss = model(batch)
-            self.log("loss", loss, on_step=False, on_epoch=True, batch_size=batch.num_graphs)
-            turns.step_done()
-            return loss
-
-        def on_train_epoch_end(self) -> None:
-            loss = self.trainer.callback_metrics["loss"].item()
-            self.trainer.should_stop = not turns.epoch_done(loss)
-
-    lightning.Trainer(
-        accelerator="cpu",
-        max_epochs=-1,
-        logger=lightning.pytorch.loggers.CSVLogger("."),
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    ).fit(Module(), batches)
-
-
-def main(side: str, folder: Path, epochs_in_turn: int) -> None:
-    torch.set_flush_denormal(side == "loop")
-    torch.set_num_threads(2)
-    torch.manual_seed(0)
-
-    graphs = read_graphs(folder)
-    model = Gin(graphs[0].num_features, 1 + max(int(graph.y) for graph in graphs))
-    run = run_lightning if side == "lightning" else run_loop
-    run(model, DataLoader(graphs, batch_size=32, shuffle=True), LongTurns(epochs_in_turn))
+    run_loop(upload_and_step, batches, workload, turns)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], Workload(**json.loads(sys.argv[2])), int(sys.argv[3]))

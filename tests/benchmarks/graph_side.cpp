@@ -1,14 +1,17 @@
-// Levin's side of the graph row: bench_graph TU_FOLDER EPOCHS_IN_A_TURN
+// Levin's side of the graph row: bench_graph WORKLOAD_JSON EPOCHS_IN_A_TURN
 #include "../../examples/graph/gin.h"
 #include "turns.h"
+#include "workloads.h"
 
 namespace {
 
 class GinTakingTurns : public Gin {
  public:
-  GinTakingTurns(const levin::GraphDataset& graphs, int epochs_in_turn)
+  GinTakingTurns(const levin::GraphDataset& graphs, int epochs_in_turn,
+                 torch::Device device)
       : Gin({}, graphs["x"].size(1), graphs["y"].max().item<int64_t>() + 1),
-        epochs_in_turn_(epochs_in_turn) {}
+        epochs_in_turn_(epochs_in_turn),
+        turns_(device) {}
 
   void on_train_batch_end(levin::Run&, const levin::Step&,
                           const levin::Batch&) override {
@@ -34,14 +37,14 @@ class GinTakingTurns : public Gin {
 
 int main(int argc, char** argv) try {
   if (argc != 3) {
-    throw levin::Error("expected a folder and a count. Use ./dev bench");
+    throw levin::Error("expected a workload and a count. Use ./dev bench");
   }
   torch::set_num_threads(2);
-  levin::Trainer trainer(levin::Options::parse(R"({"seed": 0, "trainer": {
-    "max_epochs": -1, "enable_checkpointing": false}})"));
-  const auto graphs = levin::read_tu(argv[1]);
-  GinTakingTurns model(graphs, std::stoi(argv[2]));
-  trainer.fit(model, *packed(graphs, 32, /*shuffle=*/true));
+  const bench::Workload workload(levin::Options::parse(argv[1]));
+  levin::Trainer trainer(workload.configure({}));
+  const auto graphs = levin::read_tu(workload.data);
+  GinTakingTurns model(graphs, std::stoi(argv[2]), workload.device);
+  trainer.fit(model, *packed(graphs, workload.batch_size, /*shuffle=*/true));
 } catch (const std::exception& error) {
   std::cerr << levin::message_of(error) << '\n';
   return 1;

@@ -1,4 +1,5 @@
-// Trainer::fit on plain torch::nn modules, with default settings.
+// Levin on plain torch::nn modules, with default settings.
+#include "soft_actor_critic.h"
 #include "turns.h"
 #include "workloads.h"
 
@@ -7,8 +8,8 @@ namespace {
 
 class TakesTurns : public levin::Module {
  public:
-  explicit TakesTurns(std::string loss_name)
-      : loss_name_(std::move(loss_name)) {}
+  TakesTurns(const Workload& workload, std::string loss_name)
+      : loss_name_(std::move(loss_name)), turns_(workload.device) {}
 
   void on_train_batch_end(levin::Run&, const levin::Step&,
                           const levin::Batch&) override {
@@ -26,30 +27,32 @@ class TakesTurns : public levin::Module {
   Turns turns_;
 };
 
-class Classifier : public TakesTurns {
+class Learner : public TakesTurns {
  public:
-  explicit Classifier(const std::string& name)
-      : TakesTurns("train_loss"),
-        net_(register_module("net", make_classifier(name))) {}
+  explicit Learner(const Workload& workload)
+      : TakesTurns(workload, "train_loss"),
+        model_(register_module("model",
+                               std::make_shared<SingleLoss>(workload.model))) {}
 
   levin::Step training_step(const levin::Batch& batch) override {
-    return {.loss = nn::functional::cross_entropy(net_->forward(batch["x"]),
-                                                  batch["y"])};
+    return {.loss = model_->loss(batch)};
   }
 
  private:
-  nn::Sequential net_;
+  std::shared_ptr<SingleLoss> model_;
 };
 
 class Gan : public TakesTurns {
  public:
-  Gan() : TakesTurns("train_adversarial/adversary_loss") {
+  explicit Gan(const Workload& workload)
+      : TakesTurns(workload, "train_adversarial/adversary_loss") {
     offer("critic", make_critic());
   }
 
   levin::Step training_step(const levin::Batch& batch) override {
-    return {.output =
-                generator_->forward(torch::randn({batch.size(), kNoise}))};
+    const auto noise =
+        torch::randn({batch.size(), kNoise}, batch["x"].options());
+    return {.output = generator_->forward(noise)};
   }
 
  private:
@@ -63,28 +66,67 @@ constexpr std::string_view kGanConfig = R"({
     "optimizer": {"name": "adam", "options": {"lr": 0.0001, "betas": [0.5, 0.9]}},
     "regularizers": [{"name": "gradient_penalty", "weight": 10}]}}]})";
 
-}  // namespace
+class Agent : public levin::Module {
+ public:
+  bool automatic_optimization() const override { return false; }
 
-void run_levin(const Workload& workload) {
-  const bool is_gan = workload.model == "gan";
-  levin::Trainer trainer(
-      levin::Options::parse(is_gan ? kGanConfig : "{}")
-          .with("seed", "0")
-          .with("trainer.max_epochs", "-1")
-          .with("trainer.enable_checkpointing", "false")
-          .with("trainer.limit_train_batches", std::to_string(workload.steps))
-          .with("trainer.precision",
-                workload.uses_bf16 ? "bf16-mixed" : "32-true"));
+  std::vector<levin::Optimizer> configure_optimizers() override {
+    const auto adam = levin::Options::parse(R"({"name": "adam"})");
+    std::vector<levin::Optimizer> optimizers;
+    for (const auto& parameters : model_->parameters_by_optimizer()) {
+      optimizers.emplace_back(adam, parameters);
+    }
+    return optimizers;
+  }
 
+  levin::Step training_step(const levin::Batch& batch) override {
+    const auto minimize = [&](size_t optimizer, const torch::Tensor& loss) {
+      optimizers()[optimizer].zero_grad();
+      manual_backward(loss);
+      optimizers()[optimizer].step();
+    };
+    return {.loss = model_->update(batch, minimize)};
+  }
+
+ private:
+  std::shared_ptr<SoftActorCritic> model_ =
+      register_module("model", std::make_shared<SoftActorCritic>());
+};
+
+template <typename Model>
+void fit(const Workload& workload, const levin::Options& config) {
+  levin::Trainer trainer(workload.configure(config).with(
+      "trainer.limit_train_batches", std::to_string(workload.steps)));
   const levin::TensorLoader train(
       load_data(workload),
       {.batch_size = workload.batch_size, .shuffle = true});
-  if (is_gan) {
-    Gan model;
-    trainer.fit(model, train);
+  Model model(workload);
+  trainer.fit(model, train);
+}
+
+void step_agent(const Workload& workload) {
+  Agent agent;
+  levin::Stepper stepper(agent, workload.configure({}));
+  const levin::Batch replay_buffer = load_data(workload);
+
+  Turns turns(workload.device);
+  do {
+    for_each_batch(workload, replay_buffer, [&](const levin::Batch& batch) {
+      stepper.step(batch);
+      turns.step_done();
+    });
+  } while (turns.epoch_done(stepper.end_epoch().at("train_loss")));
+}
+
+}  // namespace
+
+void run_levin(const Workload& workload) {
+  if (workload.model == "sac") {
+    step_agent(workload);
+  } else if (workload.model == "gan") {
+    fit<Gan>(workload, levin::Options::parse(kGanConfig));
   } else {
-    Classifier model(workload.model);
-    trainer.fit(model, train);
+    fit<Learner>(workload, {});
   }
 }
 

@@ -1,6 +1,7 @@
 // The loop that LibTorch's tutorials teach. Levin only reads the data files.
 #include <ATen/autocast_mode.h>
 
+#include "soft_actor_critic.h"
 #include "turns.h"
 #include "workloads.h"
 
@@ -23,35 +24,58 @@ class Samples : public torch::data::datasets::Dataset<Samples> {
   Tensor x_, y_;
 };
 
-/// `step` trains on a batch and returns its loss.
-template <typename Step>
-void take_turns(const Workload& workload, Step step) {
-  const auto loader = torch::data::make_data_loader(
-      Samples(load_data(workload)).map(torch::data::transforms::Stack<>()),
-      workload.batch_size);
+using Train = std::function<void(const levin::Batch&)>;
 
-  Turns turns;
-  double sum = 0;
-  do {
-    sum = 0;
+/// Returns a function that runs an epoch of labelled images through
+/// torch::data.
+std::function<void(const Train&)> loaded_epoch(const Workload& workload,
+                                               const levin::Batch& data) {
+  const std::shared_ptr loader = torch::data::make_data_loader(
+      Samples(data).map(torch::data::transforms::Stack<>()),
+      workload.batch_size);
+  return [loader, limit = workload.steps](const Train& train) {
     int64_t steps = 0;
     for (const auto& batch : *loader) {
-      sum += step(batch.data, batch.target).template item<double>();
-      turns.step_done();
-      if (++steps == workload.steps) {
+      train({{"x", batch.data}, {"y", batch.target}});
+      if (++steps == limit) {
         break;
       }
     }
-  } while (turns.epoch_done(sum / static_cast<double>(workload.steps)));
+  };
 }
 
-void train_classifier(const Workload& workload) {
-  auto net = make_classifier(workload.model);
-  torch::optim::Adam optimizer(net->parameters());
+/// `step` trains on a batch and returns its loss.
+void take_turns(const Workload& workload,
+                const std::function<Tensor(const levin::Batch&)>& step) {
+  const levin::Batch data = load_data(workload);
+  std::function<void(const Train&)> run_epoch = [&](const Train& train) {
+    for_each_batch(workload, data, train);
+  };
+  // Nobody would take samples one by one from a GPU or a replay buffer.
+  if (workload.device.is_cpu() && data.contains("y")) {
+    run_epoch = loaded_epoch(workload, data);
+  }
 
-  take_turns(workload, [&](const Tensor& x, const Tensor& y) {
+  Turns turns(workload.device);
+  Tensor sum;
+  do {
+    sum = torch::zeros({}, workload.device);
+    run_epoch([&](const levin::Batch& batch) {
+      sum += step(batch).detach();
+      turns.step_done();
+    });
+  } while (turns.epoch_done(sum.item<double>() /
+                            static_cast<double>(workload.steps)));
+}
+
+void train_single_loss(const Workload& workload) {
+  SingleLoss model(workload.model);
+  model.to(workload.device);
+  torch::optim::Adam optimizer(model.parameters());
+
+  take_turns(workload, [&](const levin::Batch& batch) {
     at::autocast::set_autocast_enabled(at::kCPU, workload.uses_bf16);
-    auto loss = nn::functional::cross_entropy(net->forward(x), y);
+    auto loss = model.loss(batch);
     at::autocast::set_autocast_enabled(at::kCPU, false);
     at::autocast::clear_cache();
 
@@ -65,14 +89,19 @@ void train_classifier(const Workload& workload) {
 void train_gan(const Workload& workload) {
   auto generator = make_generator();
   auto critic = make_critic();
+  generator->to(workload.device);
+  critic->to(workload.device);
   const auto options = torch::optim::AdamOptions(1e-4).betas({0.5, 0.9});
   torch::optim::Adam generator_optimizer(generator->parameters(), options);
   torch::optim::Adam critic_optimizer(critic->parameters(), options);
 
-  take_turns(workload, [&](const Tensor& real, const Tensor& /*labels*/) {
-    const auto fake = generator->forward(torch::randn({real.size(0), kNoise}));
+  take_turns(workload, [&](const levin::Batch& batch) {
+    const Tensor& real = batch["x"];
+    const auto fake = generator->forward(
+        torch::randn({real.size(0), kNoise}, real.options()));
     const auto mixed =
-        torch::lerp(fake.detach(), real, torch::rand({real.size(0), 1}))
+        torch::lerp(fake.detach(), real,
+                    torch::rand({real.size(0), 1}, real.options()))
             .requires_grad_();
     const auto slope = torch::autograd::grad({critic->forward(mixed).sum()},
                                              {mixed}, {}, true, true)[0];
@@ -91,14 +120,33 @@ void train_gan(const Workload& workload) {
   });
 }
 
+void train_agent(const Workload& workload) {
+  SoftActorCritic model;
+  model.to(workload.device);
+  std::vector<std::unique_ptr<torch::optim::Adam>> optimizers;
+  for (const auto& parameters : model.parameters_by_optimizer()) {
+    optimizers.push_back(
+        std::make_unique<torch::optim::Adam>(parameters.values()));
+  }
+
+  take_turns(workload, [&](const levin::Batch& batch) {
+    return model.update(batch, [&](size_t optimizer, const Tensor& loss) {
+      optimizers[optimizer]->zero_grad();
+      loss.backward();
+      optimizers[optimizer]->step();
+    });
+  });
+}
+
 }  // namespace
 
 void run_libtorch(const Workload& workload) {
-  torch::manual_seed(0);
-  if (workload.model == "gan") {
+  if (workload.model == "sac") {
+    train_agent(workload);
+  } else if (workload.model == "gan") {
     train_gan(workload);
   } else {
-    train_classifier(workload);
+    train_single_loss(workload);
   }
 }
 

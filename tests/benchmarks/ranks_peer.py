@@ -10,8 +10,9 @@ import sys
 import lightning
 import torch
 from torch import Tensor, nn
+from torch_models import make_classifier
 from turns import Turns
-from workloads import Workload, load_data, make_classifier
+from workload import Workload, load_data
 
 RANKS = 2
 
@@ -44,7 +45,7 @@ def main(workload: Workload, accumulate: int) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
 
-    samples = torch.utils.data.TensorDataset(*load_data(workload))
+    samples = torch.utils.data.TensorDataset(*map(torch.from_numpy, load_data(workload)))
     lightning.Trainer(
         accelerator="cpu",
         devices=RANKS,

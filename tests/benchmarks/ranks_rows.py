@@ -1,10 +1,8 @@
 """The wide model on two ranks of one thread. Times are for each 256 samples."""
 
 import json
-import sys
-from pathlib import Path
 
-from row import Places, Row, Side
+from row import EAGER, Row, Setup, Side, python
 
 # The batches in a window, and the target over each peer.
 ROWS = {
@@ -16,21 +14,22 @@ ROWS = {
 LOSS_TOLERANCE = 0.25
 
 
-def sides(accumulate: int, places: Places) -> list[Side]:
+def sides(accumulate: int, setup: Setup) -> list[Side]:
     workload = json.dumps(
-        {"model": "wide", "batch_size": 256, "steps": 48, "data": str(places.fashion_mnist)}
+        {"model": "wide", "batch_size": 256, "steps": 48, "data": str(setup.fashion_mnist)}
     )
-    cpp = [str(places.programs / "bench_ranks"), workload]
-    python = [sys.executable, str(Path(__file__).with_name("ranks_peer.py")), workload]
+    cpp = [str(setup.programs / "bench_ranks"), workload]
     return [
-        Side("levin", "Levin", [*cpp, "2", str(accumulate)]),
-        Side("one_rank", "one rank", [*cpp, "1", str(accumulate)]),
-        Side("lightning", "Lightning", [*python, str(accumulate)]),
+        Side(EAGER, (), [*cpp, "2", str(accumulate)]),
+        Side("one_rank", ("one rank",), [*cpp, "1", str(accumulate)]),
+        Side("lightning", ("Lightning",), [*python("ranks_peer.py"), workload, str(accumulate)]),
     ]
 
 
-def rows(places: Places) -> list[Row]:
+def rows(setup: Setup) -> list[Row]:
+    if setup.device != "cpu":
+        return []
     return [
-        Row(name, sides(accumulate, places), targets, LOSS_TOLERANCE)
+        Row(name, sides(accumulate, setup), {EAGER: targets}, LOSS_TOLERANCE)
         for name, (accumulate, targets) in ROWS.items()
     ]

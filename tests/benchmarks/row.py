@@ -1,14 +1,27 @@
 """What the benchmark compares."""
 
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+EAGER, COMPILED = "levin", "levin_compiled"
+LEVIN_SIDES = (EAGER, COMPILED)
+
+# The peers that each kind of Python side competes for.
+LIGHTNING = ("Lightning", "best Python")
+PYTORCH = ("best PyTorch", "best Python")
+JAX = ("JAX", "best Python")
+
 
 @dataclass
-class Places:
+class Setup:
+    device: str
     programs: Path  # the built C++ sides
+    jax_python: str  # an interpreter that has JAX
     fashion_mnist: Path
     tu_data: Path | None
+    scratch: Path  # for data that a row makes
+    steps: int | None  # in an epoch, in place of each row's own number
 
 
 @dataclass
@@ -16,7 +29,7 @@ class Side:
     """A program that follows turns.py. The fastest side of a peer stands for it."""
 
     name: str
-    peer: str  # "Levin", or who it is compared with
+    peers: tuple[str, ...]
     command: list[str]
 
 
@@ -24,5 +37,11 @@ class Side:
 class Row:
     name: str
     sides: list[Side]
-    targets: dict[str, float] = field(default_factory=dict)  # speed over each peer
-    loss_tolerance: float = 0.15  # relative to Levin's
+    # For each of Levin's sides, the speed over each peer.
+    targets: dict[str, dict[str, float]] = field(default_factory=dict)
+    loss_tolerance: float = 0.15  # relative to the first side's
+    notes: list[str] = field(default_factory=list)  # such as why a side is left out
+
+
+def python(script: str, interpreter: str = sys.executable) -> list[str]:
+    return [interpreter, str(Path(__file__).with_name(script))]

@@ -7,6 +7,8 @@ int main(int argc, char** argv) try {
   }
   const bench::Workload workload(levin::Options::parse(argv[2]));
   torch::set_num_threads(2);
+  torch::manual_seed(0);
+  at::globalContext().setAllowTF32CuDNN(false);  // products have it off already
   if (std::string_view(argv[1]) == "levin") {
     bench::run_levin(workload);
   } else {

@@ -7,10 +7,15 @@
 #include <iostream>
 #include <string>
 
+#include <torch/cuda.h>
+#include <torch/types.h>
+
 namespace bench {
 
 class Turns {
  public:
+  explicit Turns(torch::Device device = torch::kCPU) : device_(device) {}
+
   void step_done() {
     if (first_step_at_ == 0) {
       first_step_at_ = now();
@@ -20,6 +25,9 @@ class Turns {
 
   /// Reports the epoch, and waits for the next turn. False if there is none.
   bool epoch_done(double loss) {
+    if (device_.is_cuda()) {
+      torch::cuda::synchronize();
+    }
     std::cout << std::setprecision(15) << R"({"seconds": )" << now() - start_
               << R"(, "steps": )" << steps_ << R"(, "loss": )" << loss
               << R"(, "first_step_at": )" << first_step_at_ << "}\n"
@@ -38,6 +46,7 @@ class Turns {
         .count();
   }
 
+  torch::Device device_;
   double start_ = now();
   double first_step_at_ = 0;
   int64_t steps_ = 0;

@@ -1,5 +1,7 @@
-// The models and the data. workloads.py has the same ones.
+// The networks and the data. workload.py and torch_models.py have the same.
 #pragma once
+
+#include <numbers>
 
 #include <levin/levin.h>
 
@@ -7,22 +9,57 @@ namespace bench {
 
 namespace nn = torch::nn;
 
+constexpr int64_t kSamples = 60'000;  // as in Fashion-MNIST's training set
+constexpr int64_t kAxes = 3;          // of a state, and of an action
+
 struct Workload {
   explicit Workload(const levin::Options& options)
       : model(options.get<std::string>("model")),
         batch_size(options.get<int64_t>("batch_size")),
-        steps(options.get<int64_t>("steps")),
+        steps(options.get<int64_t>("steps", 0)),
         uses_bf16(options.get("bf16", false)),
+        is_compiled(options.get("compile", false)),
+        device(options.get("device", "cpu")),
         data(options.get<std::filesystem::path>("data")) {}
+
+  /// Returns `config` with the keys that every one of Levin's sides sets.
+  levin::Options configure(const levin::Options& config) const {
+    const auto eager =
+        config.with("seed", "0")
+            .with("trainer.max_epochs", "-1")
+            .with("trainer.enable_checkpointing", "false")
+            .with("trainer.accelerator", device.str())
+            .with("trainer.precision", uses_bf16 ? "bf16-mixed" : "32-true");
+    return is_compiled ? eager.with("trainer.compile", "strict") : eager;
+  }
 
   std::string model;
   int64_t batch_size;
-  int64_t steps;  // in an epoch
+  int64_t steps;  // in an epoch; the graph row takes all that its data gives
   bool uses_bf16;
+  bool is_compiled;
+  torch::Device device;
   std::filesystem::path data;
 };
 
-inline levin::Batch load_data(const Workload& workload) {
+/// Rows of a time from 0 to 1 and a place from -1 to 1.
+inline levin::Batch collocation_points() {
+  const auto time = torch::rand({kSamples});
+  const auto place = torch::empty({kSamples}).uniform_(-1, 1);
+  return {{"x", torch::stack({time, place}, 1)}};
+}
+
+/// A replay buffer of random pushes on a point that should stay at the origin.
+inline levin::Batch transitions() {
+  const auto state = torch::empty({kSamples, kAxes}).uniform_(-1, 1);
+  const auto action = torch::empty({kSamples, kAxes}).uniform_(-1, 1);
+  return {{"state", state},
+          {"action", action},
+          {"reward", -state.square().sum(1, /*keepdim=*/true)},
+          {"next_state", (0.9 * state) + (0.1 * action)}};
+}
+
+inline levin::Batch read_images(const Workload& workload) {
   auto x = levin::read_idx(workload.data / "train-images-idx3-ubyte.gz");
   if (workload.model == "tiny") {
     x = x.flatten(1).slice(1, 392, 456);
@@ -35,19 +72,58 @@ inline levin::Batch load_data(const Workload& workload) {
   return {{"x", x.to(torch::kFloat).div_(255)}, {"y", y.to(torch::kLong)}};
 }
 
-inline nn::Sequential perceptron(const std::vector<int64_t>& widths,
-                                 bool is_leaky = false) {
+/// The whole data set, on the workload's device.
+inline levin::Batch load_data(const Workload& workload) {
+  levin::Batch on_host;
+  if (workload.model == "pinn") {
+    on_host = collocation_points();
+  } else if (workload.model == "sac") {
+    on_host = transitions();
+  } else {
+    on_host = read_images(workload);
+  }
+
+  levin::Batch on_device;
+  for (const auto& [name, field] : on_host.fields()) {
+    on_device.set(name, field.to(workload.device));
+  }
+  return on_device;
+}
+
+/// Calls `train` on an epoch of shuffled batches, for the sides without a
+/// loader. A batch costs one gather for each field.
+template <typename Train>
+void for_each_batch(const Workload& workload, const levin::Batch& data,
+                    Train train) {
+  const auto order = torch::randperm(
+      data.size(), torch::dtype(torch::kLong).device(workload.device));
+  for (int64_t step = 0; step < workload.steps; ++step) {
+    const auto rows =
+        order.narrow(0, step * workload.batch_size, workload.batch_size);
+    levin::Batch batch;
+    for (const auto& [name, field] : data.fields()) {
+      batch.set(name, field.index_select(0, rows));
+    }
+    train(batch);
+  }
+}
+
+template <typename Activation = nn::ReLU, typename... Options>
+nn::Sequential perceptron(const std::vector<int64_t>& widths,
+                          const Options&... activation_options) {
   nn::Sequential layers;
   for (size_t i = 1; i < widths.size(); ++i) {
-    if (i > 1 && is_leaky) {
-      layers->push_back(
-          nn::LeakyReLU(nn::LeakyReLUOptions().negative_slope(0.2)));
-    } else if (i > 1) {
-      layers->push_back(nn::ReLU());
+    if (i > 1) {
+      layers->push_back(Activation(activation_options...));
     }
     layers->push_back(nn::Linear(widths[i - 1], widths[i]));
   }
   return layers;
+}
+
+inline nn::Sequential leaky_perceptron(const std::vector<int64_t>& widths) {
+  return perceptron<nn::LeakyReLU>(widths,
+                                   nn::LeakyReLUOptions().negative_slope(0.2));
 }
 
 inline nn::Sequential convolutional() {
@@ -101,14 +177,56 @@ inline nn::Sequential make_classifier(const std::string& name) {
 constexpr int64_t kNoise = 64;
 
 inline nn::Sequential make_generator() {
-  auto layers = perceptron({kNoise, 256, 512, 784}, /*is_leaky=*/true);
+  auto layers = leaky_perceptron({kNoise, 256, 512, 784});
   layers->push_back(nn::Sigmoid());
   return layers;
 }
 
 inline nn::Sequential make_critic() {
-  return perceptron({784, 512, 256, 1}, /*is_leaky=*/true);
+  return leaky_perceptron({784, 512, 256, 1});
 }
+
+/// The network of a row that has one loss and one optimizer, and that loss.
+class SingleLoss : public nn::Module {
+ public:
+  explicit SingleLoss(const std::string& name)
+      : is_pinn_(name == "pinn"),
+        net_(register_module("net",
+                             is_pinn_ ? perceptron<nn::Tanh>({2, 32, 32, 32, 1})
+                                      : make_classifier(name))) {}
+
+  torch::Tensor loss(const levin::Batch& batch) {
+    return is_pinn_ ? burgers_residual(batch["x"]).square().mean()
+                    : nn::functional::cross_entropy(net_->forward(batch["x"]),
+                                                    batch["y"]);
+  }
+
+ private:
+  // The form of u meets the initial and boundary conditions, so the residual
+  // is the only term of the loss.
+  torch::Tensor burgers_residual(const torch::Tensor& inputs) {
+    constexpr double kViscosity = 0.01 / std::numbers::pi;
+    const auto points = inputs.detach().requires_grad_();
+    const auto gradient = [&](const torch::Tensor& values) {
+      return torch::autograd::grad({values.sum()}, {points}, {},
+                                   /*retain_graph=*/true,
+                                   /*create_graph=*/true)[0];
+    };
+
+    const auto t = points.select(1, 0);
+    const auto x = points.select(1, 1);
+    const auto u = (t * (1 - x.square()) * net_->forward(points).squeeze(1)) -
+                   (std::numbers::pi * x).sin();
+    const auto slopes = gradient(u);
+    const auto u_t = slopes.select(1, 0);
+    const auto u_x = slopes.select(1, 1);
+    const auto u_xx = gradient(u_x).select(1, 1);
+    return u_t + (u * u_x) - (kViscosity * u_xx);
+  }
+
+  bool is_pinn_;
+  nn::Sequential net_;
+};
 
 void run_levin(const Workload& workload);
 void run_libtorch(const Workload& workload);

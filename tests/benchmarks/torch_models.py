@@ -1,46 +1,20 @@
-"""The models and the data. workloads.h has the same ones."""
+"""The networks in PyTorch. workloads.h and jax_models.py have the same ones."""
 
-import gzip
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from workload import NOISE
 
-NOISE = 64
-
-
-@dataclass
-class Workload:
-    model: str
-    batch_size: int
-    steps: int  # in an epoch
-    data: str
-    bf16: bool = False
+leaky_relu = partial(nn.LeakyReLU, 0.2)
 
 
-def read_idx(path: Path, header_bytes: int) -> Tensor:
-    with gzip.open(path) as file:
-        return torch.frombuffer(bytearray(file.read()), dtype=torch.uint8, offset=header_bytes)
-
-
-def load_data(workload: Workload) -> tuple[Tensor, Tensor]:
-    x = read_idx(Path(workload.data, "train-images-idx3-ubyte.gz"), 16).view(-1, 784)
-    if workload.model == "tiny":
-        x = x[:, 392:456]
-    elif workload.model == "cnn":
-        x = x.view(-1, 1, 28, 28)
-    elif workload.model == "transformer":
-        x = x.view(-1, 28, 28)
-    y = read_idx(Path(workload.data, "train-labels-idx1-ubyte.gz"), 8)
-    return x.float().div_(255), y.long()
-
-
-def perceptron(*widths: int, leaky: bool = False) -> nn.Sequential:
+def perceptron(*widths: int, activation: Callable[[], nn.Module] = nn.ReLU) -> nn.Sequential:
     layers = []
     for inputs, outputs in pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.LeakyReLU(0.2) if leaky else nn.ReLU()]
+        layers += [nn.Linear(inputs, outputs), activation()]
     return nn.Sequential(*layers[:-1])
 
 
@@ -79,8 +53,8 @@ def make_classifier(name: str) -> nn.Module:
 
 
 def make_generator() -> nn.Module:
-    return perceptron(NOISE, 256, 512, 784, leaky=True).append(nn.Sigmoid())
+    return perceptron(NOISE, 256, 512, 784, activation=leaky_relu).append(nn.Sigmoid())
 
 
 def make_critic() -> nn.Module:
-    return perceptron(784, 512, 256, 1, leaky=True)
+    return perceptron(784, 512, 256, 1, activation=leaky_relu)
