@@ -191,8 +191,9 @@ TEST_CASE("a third party's plugin is handed the batch without its padding") {
       table<std::string, std::string>({{"x", "nodes_mask"},
                                        {"edge_attr", "edges_mask"},
                                        {"graph_target", "graphs_mask"}}));
-  const auto seen =
-      seen_by_a_plugin(data.padded, data.padded[field], data.padded[mask]);
+  // A copy of the mask would no longer be known as the batch's own.
+  const Batch padded = placed(data.padded);
+  const auto seen = seen_by_a_plugin(padded, padded[field], padded[mask]);
 
   CHECK(seen["output"].equal(data.regular[field]));
   for (const auto& [name, tensor] : data.regular.fields()) {

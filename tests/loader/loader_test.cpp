@@ -100,7 +100,7 @@ std::vector<BadFile> bad_files() {
                    Elf64_Half{EM_RISCV}),
        "was built for the 64-bit ELF machine 243, but this program runs on "},
       {stamped([](Record& record) { record.interface_major = 2; }),
-       "plugin interface 2.0, but this program has 1.1"},
+       "plugin interface 2.1, but this program has 1.1"},
       {stamped([](Record& record) { record.interface_minor = 99; }),
        "plugin interface 1.99, but this program has 1.1"},
       {stamped([](Record& record) { record.torch_version = {1, 13, 1}; }),

@@ -79,12 +79,13 @@ TEST_CASE("the loss scale is halved until a step no longer overflows") {
   levin::Stepper stepper(model, quiet(R"({"trainer": {"precision": "16-mixed"},
     "optimizer": {"name": "sgd", "options": {"lr": 1}}})"));
 
-  // The label's logit has the gradient 4 * (0.1 - 1). Times the scales 65536
-  // and 32768 that is beyond float16's 65504, and times 16384 it is not.
-  model.loss_factor = 4;
+  // The label's logit has the gradient 3 * (0.1 - 1). Times the scales 65536
+  // and 32768 that is beyond float16's 65504, and times 16384 it is not. Nor is
+  // 3 * 16384, which a GPU's backward pass holds in float16 on the way.
+  model.loss_factor = 3;
   const Batch batch = {{"x", torch::zeros({1, 64})},
                        {"y", torch::zeros({1}, torch::kLong)}};
-  for (const double expected : {0.0, 0.0, 3.6}) {
+  for (const double expected : {0.0, 0.0, 2.7}) {
     stepper.step(batch);
     CHECK(model.head->bias[0].item<double>() == near(expected, 1e-2));
   }
