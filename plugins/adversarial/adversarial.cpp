@@ -240,6 +240,7 @@ class Adversarial final : public levin::AdversarialLoss {
     const auto report = penalties_.compute(
         data, {.loss = loss, .output = on_real.front(), .weight = weight});
     context_.minimize(optimizer_, report.total(), weight);
+    condition_.reset();  // a step that keeps a tensor cannot be compiled
     return {.loss = loss, .report = report};
   }
 

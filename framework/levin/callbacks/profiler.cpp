@@ -7,6 +7,7 @@
 #include <levin/callbacks/builtin.h>
 #include <levin/support/file.h>
 #include <levin/support/table.h>
+#include <levin/train/run_view.h>
 
 namespace levin::detail {
 namespace {
@@ -78,7 +79,8 @@ class Profiler final : public Callback {
   void on_train_end(Run& run) override {
     enter("data");
     if (run.group().rank() == 0) {
-      const std::string table = report();
+      const std::string table =
+          report() + dynamic_cast<const RunView&>(run).compile_summary();
       std::cerr << table;
       if (filename_) {
         write_file(run.log_dir() / *filename_, table);

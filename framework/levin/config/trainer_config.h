@@ -72,6 +72,7 @@ struct TrainerConfig {
       keys.find<double>("gradient_clip_val", kFromZero).value_or(0);
   std::string gradient_clip_algorithm =
       keys.choice("gradient_clip_algorithm", {"norm", "value"});
+  CompileMode compile = read_compile_mode(keys, "compile");
   bool check_finite = keys.get("check_finite", true);
   bool track_grad_norms = keys.get("track_grad_norms", false);
 

@@ -152,6 +152,18 @@ Devices read_devices(const Options& trainer, std::string_view key) {
   return {.count = static_cast<int>(indices.size()), .indices = indices};
 }
 
+CompileMode read_compile_mode(const Options& trainer, std::string_view key) {
+  const Options value = trainer[key];
+  if (value.type() != Options::Type::kString) {
+    return trainer.get(key, false) ? CompileMode::kOn : CompileMode::kOff;
+  }
+  if (const auto text = value.as<std::string>(); text != "strict") {
+    value.fail(fmt::format(R"(expected true, false or "strict", found "{}")",
+                           abridged(text)));
+  }
+  return CompileMode::kStrict;
+}
+
 Precision read_precision(const Options& trainer, std::string_view key) {
   struct Row {
     std::string_view name;

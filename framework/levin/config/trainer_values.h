@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <levin/compile/compiler.h>
 #include <levin/core/options.h>
 #include <levin/runtime/precision.h>
 
@@ -65,6 +66,8 @@ struct Devices {
 };
 
 Devices read_devices(const Options& trainer, std::string_view key);
+
+CompileMode read_compile_mode(const Options& trainer, std::string_view key);
 
 Precision read_precision(const Options& trainer, std::string_view key);
 

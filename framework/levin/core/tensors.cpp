@@ -42,8 +42,10 @@ std::string describe(const at::Tensor& tensor) {
 }
 
 double value_of(const at::Tensor& scalar) {
+  // A recording must see the read, which it only does as an operation.
   if (scalar.is_cpu() && scalar.has_storage() && !scalar.is_neg() &&
-      !scalar._is_zerotensor() && scalar.numel() == 1) {
+      !scalar._is_zerotensor() && scalar.numel() == 1 &&
+      !c10::impl::tls_is_dispatch_key_included(kRecordingKey)) {
     if (scalar.scalar_type() == at::kFloat) {
       return *static_cast<const float*>(scalar.const_data_ptr());
     }

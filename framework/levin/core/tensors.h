@@ -10,6 +10,9 @@
 
 namespace levin::detail {
 
+/// The dispatch key that is switched on while a thread records a step.
+constexpr c10::DispatchKey kRecordingKey = c10::DispatchKey::Fake;
+
 /// `float32` and `float32[3, 4]`, for messages.
 std::string type_name(at::ScalarType type);
 LEVIN_API std::string describe(const at::Tensor& tensor);

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/core/error.h>
 #include <levin/core/group.h>
 #include <levin/core/tensors.h>
@@ -15,9 +16,12 @@
 namespace levin {
 namespace {
 
+constexpr std::string_view kTalksToRanks = "talks to the other ranks";
+
 /// Runs an in-place operation that needs contiguous memory on any tensor.
 template <typename Operation>
 void in_dense_form(const at::Tensor& tensor, const Operation& operation) {
+  detail::refuse_to_compile(kTalksToRanks);
   const c10::NoGradGuard no_grad;
   const at::Tensor dense = tensor.detach().contiguous();
   operation(dense);
@@ -87,6 +91,8 @@ std::vector<std::string> Group::all_gather(std::string_view bytes) const {
     return {std::string(bytes)};
   }
 
+  detail::refuse_to_compile(kTalksToRanks);
+
   // Most messages are short, and fit into one round with their length.
   constexpr size_t kFirstRound = 2040;
   const uint64_t own_length = bytes.size();
@@ -121,6 +127,7 @@ std::vector<at::Tensor> Group::all_gather(const at::Tensor& tensor) const {
     return {tensor.defined() ? tensor.detach().cpu() : tensor};
   }
 
+  detail::refuse_to_compile(kTalksToRanks);
   StateDict own;
   if (tensor.defined()) {
     own.set("tensor", tensor);

@@ -15,7 +15,7 @@ PluginInstance::PluginInstance(const PluginSpec& spec, const Context& parent)
 void PluginInstance::rethrow_with_place() const {
   std::throw_with_nested(
       Error(fmt::format("{} at step {}: {}", factory_.title(label_),
-                        context_.global_step(), current_message())));
+                        context_.data().host->step, current_message())));
 }
 
 void PluginInstance::save(StateDict& state) const {

@@ -62,6 +62,9 @@ double TermReport::value() const {
 }
 
 double TermReport::weight() const {
+  if (data_->current_weight) {
+    detail::refuse_to_compile("asks for a weight that follows a schedule");
+  }
   return data_->weight;
 }
 

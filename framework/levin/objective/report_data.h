@@ -1,9 +1,11 @@
 // What is behind the reports. A tensor that does not apply is undefined.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
+#include <levin/compile/host_calls.h>
 #include <levin/plugin/report.h>
 #include <levin/plugin/term.h>
 
@@ -15,6 +17,9 @@ struct TermData {
   double weight = 0;
   at::Tensor grad_norm;
   double seconds = 0;
+
+  /// While a step is recorded, this gives a scheduled weight for its replays.
+  std::function<double()> current_weight;
 };
 
 struct ReportData {
@@ -26,3 +31,13 @@ struct ReportData {
 };
 
 }  // namespace levin::detail
+
+// These let on_host() take reports. It finds them by their namespace.
+namespace levin {
+
+TermReport with_tensors(const TermReport& term, detail::TensorMap map);
+Report with_tensors(const Report& report, detail::TensorMap map);
+std::string host_part(const TermReport& term);
+std::string host_part(const Report& report);
+
+}  // namespace levin

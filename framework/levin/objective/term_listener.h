@@ -11,7 +11,9 @@ namespace levin::detail {
 class TermListener {
  public:
   virtual ~TermListener() = default;
-  virtual void term_started(std::string_view label, double weight) = 0;
+
+  /// So far the report has only a label and a weight.
+  virtual void term_started(const TermReport& report) = 0;
   virtual void term_ended(const TermReport& report) = 0;
   virtual void term_failed(std::string_view label,
                            const std::exception& error) = 0;

@@ -1,5 +1,4 @@
 #include <chrono>
-#include <cmath>
 
 #include <ATen/ops/linalg_vector_norm.h>
 #include <c10/util/ScopeExit.h>
@@ -13,17 +12,24 @@
 namespace levin::detail {
 namespace {
 
+constexpr std::string_view kBadLoss =
+    "the loss at step {step} is {value}. The parameters have not been changed "
+    "by it";
+constexpr std::string_view kBadTerm =
+    "its value is {value}. The parameters have not been changed by it";
+constexpr std::string_view kBadTotal =
+    "the weighted total at step {step} is {value}. The parameters have not "
+    "been changed by it";
+
+void check_finite(const at::Tensor& scalar, std::string_view complaint,
+                  const Context& context) {
+  context.data().host->finite->check(scalar, complaint, context.data().path);
+}
+
 void check_scalar(const at::Tensor& value, std::string_view what) {
   if (!value.defined() || value.numel() != 1) {
     throw Error(
         fmt::format("{} is {}, expected a scalar", what, describe(value)));
-  }
-}
-
-void check_finite(const at::Tensor& value, std::string_view what) {
-  if (const double number = value_of(value); !std::isfinite(number)) {
-    throw Error(fmt::format(
-        "{} is {}. The parameters have not been changed by it", what, number));
   }
 }
 
@@ -44,6 +50,20 @@ void check_metric(const NamedValue& metric) {
 
 at::Tensor as_scalar(const at::Tensor& value) {
   return value.dim() == 0 ? value : value.reshape({});
+}
+
+/// Adds weight * value to a total, which is undefined before the first one.
+at::Tensor with_term(const at::Tensor& total, const TermData& term,
+                     const WeightSchedule& schedule) {
+  const at::Tensor& value = term.term.value;
+  if (schedule.is_constant()) {
+    return total.defined() ? total.add(value, term.weight)
+                           : value * term.weight;
+  }
+  const at::Tensor weighted = term.current_weight
+                                  ? scaled_by(value, term.current_weight)
+                                  : value * term.weight;
+  return total.defined() ? total + weighted : weighted;
 }
 
 Term call_compute(const PluginInstance& instance, bool is_loss,
@@ -77,8 +97,12 @@ TermPipeline::TermPipeline(const std::vector<TermConfig>& terms,
   }
 }
 
-bool TermPipeline::checks_finite() const {
-  return context_.data().host->checks_finite;
+bool TermPipeline::WeightedTerm::is_due() const {
+  return every_n_steps == 1 ||
+         depending_on(
+             "which terms are due",
+             [host = instance.context().data().host.get(),
+              period = every_n_steps] { return host->step % period == 0; });
 }
 
 void TermPipeline::prepare(Batch& batch) const {
@@ -101,10 +125,7 @@ Report TermPipeline::compute(const Batch& batch, const Step& step) const {
           fmt::format("Step::loss is {}, expected a floating-point scalar",
                       describe(step.loss)));
     }
-    if (checks_finite() && !std::isfinite(value_of(step.loss))) {
-      check_finite(step.loss,
-                   fmt::format("the loss at step {}", context_.global_step()));
-    }
+    check_finite(step.loss, kBadLoss, context_);
     report->total = report->base_loss = as_scalar(step.loss);
   }
   if (empty() && !options_.track_grad_norms) {
@@ -126,10 +147,8 @@ Report TermPipeline::compute(const Batch& batch, const Step& step) const {
   report->base_grad_norm = grad_norm(report->base_loss, real);
   add_terms(real, step.extras, *report);
   report->total_grad_norm = grad_norm(report->total, real);
-  if (!report->terms.empty() && checks_finite() &&
-      !std::isfinite(value_of(report->total))) {
-    check_finite(report->total, fmt::format("the weighted total at step {}",
-                                            context_.global_step()));
+  if (!report->terms.empty()) {
+    check_finite(report->total, kBadTotal, context_);
   }
   return Report(report);
 }
@@ -152,10 +171,7 @@ void TermPipeline::add_terms(const RealRows& real, const Batch& extras,
     const auto record = records[i] ? records[i] : start(terms_[i]);
     evaluate(terms_[i], real, *record);
 
-    const at::Tensor& value = record->term.value;
-    report.total = report.total.defined()
-                       ? report.total.add(value, record->weight)
-                       : value * record->weight;
+    report.total = with_term(report.total, *record, terms_[i].weight);
     report.terms.emplace_back(record);
     if (listener_ != nullptr) {
       listener_->term_ended(report.terms.back());
@@ -166,9 +182,15 @@ void TermPipeline::add_terms(const RealRows& real, const Batch& extras,
 std::shared_ptr<TermData> TermPipeline::start(const WeightedTerm& term) const {
   auto record = std::make_shared<TermData>();
   record->label = term.instance.label();
-  record->weight = term.weight.at(context_.global_step());
+  const auto& host = context_.data().host;
+  record->weight = term.weight.at(host->step);
+  if (is_recording() && !term.weight.is_constant()) {
+    record->current_weight = [schedule = term.weight, host] {
+      return schedule.at(host->step);
+    };
+  }
   if (listener_ != nullptr) {
-    listener_->term_started(record->label, record->weight);
+    listener_->term_started(TermReport(record));
   }
   return record;
 }
@@ -191,9 +213,7 @@ void TermPipeline::evaluate(const WeightedTerm& term, const RealRows& real,
   run_timed(term, record, [&] {
     Term result = call_compute(term.instance, term.is_loss, real);
     check_scalar(result.value, "its value");
-    if (checks_finite()) {
-      check_finite(result.value, "its value");
-    }
+    check_finite(result.value, kBadTerm, term.instance.context());
 
     record.term.value = as_scalar(result.value);
     auto& metrics = record.term.metrics;

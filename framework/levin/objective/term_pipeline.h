@@ -41,9 +41,7 @@ class TermPipeline {
     int64_t every_n_steps;
     PluginInstance instance;
 
-    bool is_due() const {
-      return instance.context().global_step() % every_n_steps == 0;
-    }
+    bool is_due() const;
   };
 
   void add_terms(const RealRows& real, const Batch& extras,
@@ -54,7 +52,6 @@ class TermPipeline {
   void evaluate(const WeightedTerm& term, const RealRows& real,
                 TermData& record) const;
   at::Tensor grad_norm(const at::Tensor& value, const RealRows& real) const;
-  bool checks_finite() const;
 
   /// Runs some of a term's code, times it, and reports what it throws.
   void run_timed(const WeightedTerm& term, TermData& record,

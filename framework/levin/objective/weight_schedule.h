@@ -13,6 +13,7 @@ class WeightSchedule {
   explicit WeightSchedule(const Options& spec);
 
   double at(int64_t step) const;
+  bool is_constant() const { return end_ == 0; }
 
  private:
   double from_ = 0;

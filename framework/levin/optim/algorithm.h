@@ -16,6 +16,10 @@ struct OptimizerConfig;
 
 using Closure = std::function<at::Tensor()>;
 
+/// Why a step with a closure is not compiled.
+constexpr std::string_view kUsesClosure =
+    "gives its optimizer a closure, as L-BFGS needs";
+
 /// An optimizer with its parameter groups and its state: either one of Levin's
 /// update rules, or a torch::optim optimizer.
 class Algorithm {
@@ -33,6 +37,15 @@ class Algorithm {
   virtual void exclude(const NamedTensors& unwanted) = 0;
 
   virtual void step(const Closure& closure) = 0;
+
+  /// Steps unless the float32 scalar `skip` is 1. Levin's own rules leave that
+  /// to the device, where the others wait for it.
+  virtual void step_unless(const at::Tensor& skip) {
+    if (skip.item<float>() == 0) {
+      step({});
+    }
+  }
+
   virtual bool needs_closure() const { return false; }
 
   virtual size_t group_count() const = 0;

@@ -99,12 +99,19 @@ class GroupedAlgorithm final : public Algorithm {
     if (closure) {
       closure();
     }
-    const c10::NoGradGuard no_grad;
-    for (auto& group : groups_) {
-      for (const auto& members : split_into_calls(group)) {
-        const OneThreadGuard one_thread(is_small(*members.front()));
-        group.rule->update(members);
-      }
+    update(std::nullopt);
+  }
+
+  void step_unless(const at::Tensor& skip) override {
+    const auto is_beside_flag = [&](const ParameterGroup& group) {
+      return std::ranges::all_of(group.members, [&](const auto& member) {
+        return member.value.device() == skip.device();
+      });
+    };
+    if (!skip.is_cpu() && std::ranges::all_of(groups_, is_beside_flag)) {
+      update(skip);
+    } else {
+      Algorithm::step_unless(skip);
     }
   }
 
@@ -141,6 +148,16 @@ class GroupedAlgorithm final : public Algorithm {
   }
 
  private:
+  void update(const std::optional<at::Tensor>& skip) {
+    const c10::NoGradGuard no_grad;
+    for (auto& group : groups_) {
+      for (const auto& members : split_into_calls(group)) {
+        const OneThreadGuard one_thread(is_small(*members.front()));
+        group.rule->update(members, skip);
+      }
+    }
+  }
+
   ParameterGroup make_group(const NamedTensors& parameters,
                             const UpdateRule& rule) const {
     ParameterGroup group{.rule = kind_.make(&rule), .members = {}};

@@ -1,22 +1,26 @@
 #pragma once
 
-#include <cstdint>
-
 #include <levin/core/state_dict.h>
 #include <levin/core/tensor.h>
 
 namespace levin::detail {
 
-/// Keeps float16 gradients from underflowing, as PyTorch's GradScaler does.
+/// Keeps float16 gradients from underflowing, as PyTorch's GradScaler does. Its
+/// state is on the device, so that it never waits.
 class LossScaler {
  public:
-  explicit LossScaler(bool enabled = false);
+  /// It scales nothing.
+  LossScaler() = default;
+  explicit LossScaler(at::Device device);
 
-  double scale() const { return scale_; }
+  bool is_enabled() const { return scale_.defined(); }
 
-  /// Divides the gradients by the scale. Returns false if one overflowed, and
-  /// the step must then be skipped.
-  bool unscale(const NamedTensors& parameters);
+  at::Tensor scaled(const at::Tensor& loss) const;
+
+  /// Divides the gradients by the scale. Returns a float32 scalar that is 1 if
+  /// one overflowed, and the step must then be skipped. Without scaling, the
+  /// result is undefined.
+  at::Tensor unscale(const NamedTensors& parameters);
 
   /// Call when no scaled gradient is pending. Halves the scale after an
   /// overflow, and doubles it after long enough without one.
@@ -26,10 +30,9 @@ class LossScaler {
   void load(const StateDict& state);
 
  private:
-  bool is_enabled_;
-  double scale_;
-  bool has_overflowed_ = false;
-  int64_t good_steps_ = 0;
+  at::Tensor scale_;
+  at::Tensor has_overflowed_;
+  at::Tensor good_steps_;
 };
 
 }  // namespace levin::detail

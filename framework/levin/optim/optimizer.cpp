@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/optim/optimizer.h>
@@ -15,6 +16,16 @@ void check_group(const Optimizer& optimizer, size_t group) {
         fmt::format("the optimizer has no parameter group {}: it has {}", group,
                     optimizer.group_count()));
   }
+}
+
+/// Makes a change that a replay of the step must make too.
+template <typename Change, typename... Numbers>
+void change(std::string_view name,
+            const std::shared_ptr<detail::OptimizerParts>& parts, Change make,
+            Numbers... numbers) {
+  detail::on_host(
+      {name, detail::Timing::kInPlace, parts.get()},
+      [parts, make](auto... given) { make(*parts, given...); }, numbers...);
 }
 
 }  // namespace
@@ -52,8 +63,12 @@ Optimizer::Optimizer(std::shared_ptr<torch::optim::Optimizer> optimizer,
 void Optimizer::step(const std::function<at::Tensor()>& closure) {
   if (parts_->managed_step && !parts_->is_in_managed_step) {
     parts_->managed_step(closure);
-  } else {
+  } else if (closure) {
+    detail::refuse_to_compile(detail::kUsesClosure);
     parts_->algorithm->step(closure);
+  } else {
+    change("Optimizer::step", parts_,
+           [](detail::OptimizerParts& parts) { parts.algorithm->step({}); });
   }
 }
 
@@ -77,18 +92,27 @@ size_t Optimizer::group_count() const {
 
 double Optimizer::lr(size_t group) const {
   check_group(*this, group);
-  return parts_->algorithm->lr(group);
+  if (detail::follows_host_call()) {
+    detail::refuse_to_compile("asks for a learning rate after an update");
+  }
+  return detail::depending_on("a learning rate", [parts = parts_, group] {
+    return parts->algorithm->lr(group);
+  });
 }
 
 void Optimizer::set_lr(double lr, size_t group) {
   check_group(*this, group);
-  parts_->algorithm->set_lr(group, lr);
-  if (!parts_->scheduler) {
-    parts_->base_lrs[group] = lr;
-  }
+  const auto set = [group](detail::OptimizerParts& parts, double rate) {
+    parts.algorithm->set_lr(group, rate);
+    if (!parts.scheduler) {
+      parts.base_lrs[group] = rate;
+    }
+  };
+  change("Optimizer::set_lr", parts_, set, lr);
 }
 
 void Optimizer::set_lr_scheduler(const Options& spec) {
+  detail::refuse_to_compile("sets a scheduler");
   parts_->set_scheduler(detail::SchedulerConfig(spec));
 }
 
@@ -96,10 +120,17 @@ void Optimizer::step_lr_scheduler(std::optional<double> monitored) {
   if (!parts_->scheduler) {
     throw Error("step_lr_scheduler: this optimizer has no scheduler");
   }
-  parts_->scheduler->step(monitored);
+  const auto step = [monitored](detail::OptimizerParts& parts,
+                                double /*to compare recordings*/) {
+    if (parts.scheduler) {
+      parts.scheduler->step(monitored);
+    }
+  };
+  change("Optimizer::step_lr_scheduler", parts_, step, monitored.value_or(0));
 }
 
 void Optimizer::save(StateDict& state) const {
+  detail::refuse_to_compile("saves an optimizer");
   for (size_t group = 0; group < group_count(); ++group) {
     state.set_number(fmt::format("groups/{}/lr", group), lr(group));
     state.set_number(fmt::format("groups/{}/initial_lr", group),
@@ -118,6 +149,7 @@ void Optimizer::save(StateDict& state) const {
 }
 
 void Optimizer::load(const StateDict& state) {
+  detail::refuse_to_compile("loads an optimizer");
   parts_->algorithm->load(state.under("state/"));
 
   // A rate that was changed in the config wins over the saved one. It is then

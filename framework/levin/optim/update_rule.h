@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,7 +36,9 @@ class UpdateRule {
 
   /// Updates the parameters from their gradients, with autograd off. They have
   /// one type and one device, and either all or none of them have state.
-  virtual void update(std::span<TrainedParameter* const> parameters) const = 0;
+  /// `skip` is a float32 scalar on that device. If it is 1, nothing may change.
+  virtual void update(std::span<TrainedParameter* const> parameters,
+                      const std::optional<at::Tensor>& skip) const = 0;
 
   /// For schedulers that cycle the momentum. Returns false if there is none.
   virtual bool set_momentum(double /*momentum*/) { return false; }

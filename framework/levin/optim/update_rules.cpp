@@ -6,6 +6,7 @@
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/_fused_sgd.h>
+#include <ATen/ops/rsub.h>
 #include <ATen/ops/zeros.h>
 #include <fmt/format.h>
 
@@ -35,9 +36,13 @@ class Sgd final : public UpdateRule {
     return {"momentum_buffer"};
   }
 
-  void update(std::span<TrainedParameter* const> parameters) const override {
+  void update(std::span<TrainedParameter* const> parameters,
+              const std::optional<at::Tensor>& skip) const override {
     const bool is_first_step =
         momentum_ != 0 && !parameters.front()->state[0].defined();
+    if (is_first_step && skip && skip->item<float>() != 0) {
+      return;  // the next step must be the first one
+    }
 
     FusedArguments arguments;
     std::vector<at::Tensor> momentum_buffers;
@@ -50,7 +55,7 @@ class Sgd final : public UpdateRule {
 
     at::_fused_sgd_(arguments.parameters, arguments.gradients, momentum_buffers,
                     weight_decay_, momentum_, lr, dampening_, nesterov_,
-                    maximize_, is_first_step);
+                    maximize_, is_first_step, std::nullopt, skip);
     arguments.write_back();
   }
 
@@ -89,7 +94,8 @@ class Adam final : public UpdateRule {
     return {"step", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
   }
 
-  void update(std::span<TrainedParameter* const> parameters) const override {
+  void update(std::span<TrainedParameter* const> parameters,
+              const std::optional<at::Tensor>& skip) const override {
     FusedArguments arguments;
     std::vector<at::Tensor> steps, averages, squares, largest_squares;
     for (TrainedParameter* parameter : parameters) {
@@ -107,13 +113,13 @@ class Adam final : public UpdateRule {
         largest_squares.push_back(arguments.matching(state[kLargestSquare]));
       }
     }
-    count_step(steps);
+    count_step(steps, skip);
 
     const auto kernel = kDecouplesDecay ? at::_ops::_fused_adamw_::call
                                         : at::_ops::_fused_adam_::call;
     kernel(arguments.parameters, arguments.gradients, averages, squares,
            largest_squares, steps, lr, betas_[0], betas_[1], weight_decay_,
-           eps_, amsgrad_, maximize_, std::nullopt, std::nullopt);
+           eps_, amsgrad_, maximize_, std::nullopt, skip);
     arguments.write_back();
   }
 
@@ -126,7 +132,12 @@ class Adam final : public UpdateRule {
   /// The positions in state_names().
   enum : uint8_t { kStep, kAverage, kSquare, kLargestSquare };
 
-  static void count_step(const std::vector<at::Tensor>& steps) {
+  static void count_step(const std::vector<at::Tensor>& steps,
+                         const std::optional<at::Tensor>& skip) {
+    if (skip) {
+      at::_foreach_add_(steps, at::rsub(*skip, 1));
+      return;
+    }
     if (!steps.front().is_cpu()) {
       at::_foreach_add_(steps, 1);
       return;

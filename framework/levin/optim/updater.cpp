@@ -2,9 +2,11 @@
 
 #include <c10/core/GradMode.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/core/tensors.h>
 #include <levin/operators.h>
 #include <levin/optim/gradients.h>
+#include <levin/optim/optimizer_parts.h>
 #include <levin/optim/updater.h>
 #include <levin/runtime/precision.h>
 
@@ -18,6 +20,14 @@ std::vector<at::Tensor> trainable_among(const NamedTensors& parameters) {
   return trainable;
 }
 
+/// Either of two flags may be undefined.
+at::Tensor either(const at::Tensor& one, const at::Tensor& other) {
+  if (one.defined() && other.defined()) {
+    return one.maximum(other);
+  }
+  return one.defined() ? one : other;
+}
+
 }  // namespace
 
 Updater::Updater(std::shared_ptr<GradientReducer> reducer,
@@ -27,36 +37,46 @@ Updater::Updater(std::shared_ptr<GradientReducer> reducer,
 void Updater::begin_window(Optimizer& optimizer) {
   notify(&UpdateListener::before_zero_grad, optimizer);
   optimizer.zero_grad();
-  window_ = {};
+  on_host({"a new window", Timing::kAfter, this}, [this] { window_ = {}; });
 }
 
 void Updater::accumulate(const at::Tensor& loss, double weight,
                          bool ends_window) {
   // The window's total weight is only known at its end. Assuming that every
   // batch weighs as much as the first usually leaves nothing to correct there.
-  if (window_.factor == 0) {
-    window_.factor = weight * static_cast<double>(options_.window_size);
-  }
-  window_.weight += weight;
+  const auto add_to_window = [this](double added) {
+    if (window_.factor == 0) {
+      window_.factor = added * static_cast<double>(options_.window_size);
+    }
+    window_.weight += added;
+  };
+  on_host({"adding a batch of weight", Timing::kAfter, this}, add_to_window,
+          weight);
 
-  if (ends_window) {
-    reducer_->before_last_backward(window_.factor);
-  }
-  scaled_backward(loss, window_.factor == 0 ? 1 : weight / window_.factor,
-                  /*retain_graph=*/false);
+  scaled_backward(loss,
+                  {.factor = window_.factor == 0 ? 1 : weight / window_.factor,
+                   .ends_window = ends_window});
 }
 
 void Updater::backward(const at::Tensor& loss, bool retain_graph) {
-  scaled_backward(loss, 1, retain_graph);
+  scaled_backward(loss, {.retain_graph = retain_graph});
 }
 
-void Updater::scaled_backward(const at::Tensor& loss, double factor,
-                              bool retain_graph) {
+void Updater::scaled_backward(const at::Tensor& loss,
+                              const BackwardOptions& options) {
   const NoAutocastGuard no_autocast;
   notify(&UpdateListener::before_backward, loss);
 
-  factor *= options_.scaler->scale();
-  const at::Tensor scaled = factor == 1 ? loss : loss * factor;
+  // A replay has no autograd to say when a gradient is ready, so it sends all
+  // of them afterwards.
+  const bool sends_afterwards = options.ends_window && is_recording();
+  if (options.ends_window && !sends_afterwards) {
+    reducer_->before_last_backward(window_.factor);
+  }
+
+  const bool retain_graph = options.retain_graph;
+  const at::Tensor scaled = options_.scaler->scaled(
+      options.factor == 1 ? loss : loss * options.factor);
   if (options_.only_parameters == nullptr) {
     scaled.backward({}, retain_graph);
   } else if (const auto inputs = trainable_among(*options_.only_parameters);
@@ -64,7 +84,13 @@ void Updater::scaled_backward(const at::Tensor& loss, double factor,
     scaled.backward({}, retain_graph, /*create_graph=*/false, inputs);
   }
 
-  reducer_->after_backward();
+  on_host({"the end of backward", Timing::kInPlace, this},
+          [this, sends_afterwards] {
+            if (sends_afterwards) {
+              reducer_->before_last_backward(window_.factor);
+            }
+            reducer_->after_backward();
+          });
   notify(&UpdateListener::after_backward);
 }
 
@@ -78,19 +104,23 @@ void Updater::step(Optimizer& optimizer, const GradientShare& share,
   if (closure) {
     optimizer.step([&] {
       const at::Tensor loss = closure();
+      options_.finite->settle(/*is_window_open=*/false);
       prepare_gradients(optimizer, share);
       return mean_over_ranks(loss, share.weight);
     });
-  } else if (prepare_gradients(optimizer, share)) {
-    optimizer.step();
+  } else {
+    const at::Tensor overflow = prepare_gradients(optimizer, share);
+    const at::Tensor skip = either(overflow, options_.finite->flag());
+    Algorithm& algorithm = *optimizer.parts().algorithm;
+    skip.defined() ? algorithm.step_unless(skip) : algorithm.step({});
   }
   notify(&UpdateListener::after_optimizer_step);
 }
 
-bool Updater::prepare_gradients(Optimizer& optimizer,
-                                const GradientShare& share) {
+at::Tensor Updater::prepare_gradients(Optimizer& optimizer,
+                                      const GradientShare& share) {
   reducer_->finish(share);
-  const bool is_finite = options_.scaler->unscale(optimizer.parameters());
+  at::Tensor overflow = options_.scaler->unscale(optimizer.parameters());
   notify(&UpdateListener::before_optimizer_step, optimizer);
 
   if (options_.clip_limit > 0 && options_.clips_by_norm) {
@@ -98,7 +128,7 @@ bool Updater::prepare_gradients(Optimizer& optimizer,
   } else if (options_.clip_limit > 0) {
     clip_grad_value(optimizer.parameters(), options_.clip_limit);
   }
-  return is_finite;
+  return overflow;
 }
 
 // Every rank must see the same loss, or their line searches would diverge.

@@ -6,6 +6,7 @@
 
 #include <levin/distributed/gradient_sync.h>
 #include <levin/optim/algorithm.h>
+#include <levin/optim/finite_check.h>
 #include <levin/optim/loss_scaler.h>
 #include <levin/optim/optimizer.h>
 
@@ -33,6 +34,9 @@ struct UpdaterOptions {
   /// All Updaters of a run share one scaler, and its owner calls update().
   std::shared_ptr<LossScaler> scaler = std::make_shared<LossScaler>();
 
+  /// It is shared too. While it has found a bad value, no step is made.
+  std::shared_ptr<FiniteCheck> finite = std::make_shared<FiniteCheck>();
+
   /// How many batches a full accumulation window has.
   int64_t window_size = 1;
 
@@ -58,12 +62,16 @@ class Updater {
   /// Drops the gradients, and starts an empty accumulation window.
   void begin_window(Optimizer& optimizer);
 
+  /// What the window's gradients are to be multiplied by.
+  double window_factor() const { return window_.factor; }
+
   /// Adds a batch's gradient to the window, with the given weight. A rank that
   /// has no data for the batch does not call it.
   void accumulate(const at::Tensor& loss, double weight, bool ends_window);
 
   /// Steps on the weighted mean gradient of the window. Every rank calls it.
   /// The closure is for an optimizer that evaluates the loss several times.
+  /// Inside a step that may be recorded, call it through on_host().
   void step(Optimizer& optimizer, const Closure& closure = {});
 
   /// These two are for callers that keep no window: they run a backward pass,
@@ -80,11 +88,17 @@ class Updater {
                    const NamedTensors& parameters);
 
  private:
-  void scaled_backward(const at::Tensor& loss, double factor,
-                       bool retain_graph);
+  struct BackwardOptions {
+    double factor = 1;
+    bool retain_graph = false;
+    bool ends_window = false;
+  };
 
-  /// Returns false if a gradient has overflowed.
-  bool prepare_gradients(Optimizer& optimizer, const GradientShare& share);
+  void scaled_backward(const at::Tensor& loss, const BackwardOptions& options);
+
+  /// Returns what LossScaler::unscale does.
+  at::Tensor prepare_gradients(Optimizer& optimizer,
+                               const GradientShare& share);
 
   at::Tensor mean_over_ranks(const at::Tensor& loss, double weight) const;
 

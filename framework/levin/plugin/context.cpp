@@ -1,7 +1,6 @@
-#include <cmath>
-
 #include <fmt/format.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/core/tensors.h>
 #include <levin/distributed/state_transfer.h>
 #include <levin/optim/optimizer_parts.h>
@@ -40,8 +39,8 @@ const typename Map::mapped_type& find_offer(const Map& offers,
 
 /// The Updater of a plugin's own optimizer. It is only built again if another
 /// run uses the optimizer, or if a parameter has been frozen or unfrozen.
-detail::Updater& updater_of(const Optimizer& optimizer,
-                            const std::shared_ptr<detail::Host>& host) {
+std::shared_ptr<detail::PluginUpdater> updater_of(
+    const Optimizer& optimizer, const std::shared_ptr<detail::Host>& host) {
   const NamedTensors& parameters = optimizer.parameters();
   std::vector<bool> requires_grad;
   for (const auto& parameter : parameters) {
@@ -55,11 +54,12 @@ detail::Updater& updater_of(const Optimizer& optimizer,
         std::make_shared<detail::GradientSync>(host->group, parameters),
         {.group = host->group,
          .scaler = host->scaler,
+         .finite = host->finite,
          .only_parameters = &parameters});
     kept = std::make_shared<detail::PluginUpdater>(detail::PluginUpdater{
         .host = host, .requires_grad = requires_grad, .updater = updater});
   }
-  return kept->updater;
+  return kept;
 }
 
 }  // namespace
@@ -82,11 +82,13 @@ Context::Context(std::shared_ptr<detail::ContextData> data)
     : data_(std::move(data)) {}
 
 int64_t Context::global_step() const {
+  detail::refuse_to_compile("asks for the global step");
   return data_->host->step;
 }
 
 int64_t Context::current_epoch() const {
-  return data_->host->epoch;
+  return detail::depending_on("the epoch",
+                              [host = data_->host] { return host->epoch; });
 }
 
 const at::Tensor& Context::base_loss() const {
@@ -152,17 +154,21 @@ void Context::claim(const Network& network) const {
 
 void Context::minimize(Optimizer& optimizer, const at::Tensor& loss,
                        double weight) const {
-  detail::Updater& updater = updater_of(optimizer, data_->host);
-  updater.begin_window(optimizer);
+  const auto kept = updater_of(optimizer, data_->host);
+  detail::watch_gradients(optimizer.parameters());
+  kept->updater.begin_window(optimizer);
   if (loss.defined()) {
-    if (data_->host->checks_finite && !std::isfinite(detail::value_of(loss))) {
-      throw Error(fmt::format("the loss of its own optimizer is {}",
-                              detail::value_of(loss)));
-    }
-    updater.accumulate(loss, weight, /*ends_window=*/true);
+    data_->host->finite->check(loss, "the loss of its own optimizer is {value}",
+                               data_->path);
+    kept->updater.accumulate(loss, weight, /*ends_window=*/true);
   }
-  updater.step(optimizer);
-  optimizer.zero_grad();
+
+  detail::on_host({"a plugin's update", detail::Timing::kInPlace, kept.get()},
+                  [kept, optimizer] {
+                    Optimizer handle = optimizer;
+                    kept->updater.step(handle);
+                    handle.zero_grad();
+                  });
 }
 
 Context Context::nested(std::string_view name, const Network& network) const {
@@ -193,6 +199,8 @@ void Context::offer(std::string_view name, Network network) {
 }
 
 void Context::set_step(int64_t global_step, int64_t epoch) {
+  detail::refuse_to_compile("calls Context::set_step");
+  data_->host->finite->set_step(global_step);
   data_->host->step = global_step;
   data_->host->epoch = epoch;
 }

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include <levin/optim/finite_check.h>
 #include <levin/optim/loss_scaler.h>
 #include <levin/plugin/context.h>
 #include <levin/plugin/factory.h>
@@ -19,7 +20,7 @@ struct Host {
   std::shared_ptr<const Catalog> catalog;
   Group group;
   at::TensorOptions tensor_options;
-  bool checks_finite = true;
+  std::shared_ptr<FiniteCheck> finite = std::make_shared<FiniteCheck>();
 
   /// The run owns and saves these two. They are shared because a plugin may
   /// keep its Context after the run.

@@ -33,9 +33,9 @@ class LEVIN_API Hooks {
   virtual void on_train_start(Run&) {}
   virtual void on_train_epoch_start(Run&) {}
   virtual void on_train_batch_start(Run&, const Batch&) {}
-  virtual void on_before_zero_grad(Run&, Optimizer&) {}
-  virtual void on_before_backward(Run&, const at::Tensor& /*loss*/) {}
-  virtual void on_after_backward(Run&) {}
+  virtual void on_before_zero_grad(Run&, Optimizer&);
+  virtual void on_before_backward(Run&, const at::Tensor& loss);
+  virtual void on_after_backward(Run&);
   virtual void on_before_optimizer_step(Run&, Optimizer&) {}
   virtual void on_train_batch_end(Run&, const Step&, const Batch&) {}
   virtual void on_train_epoch_end(Run&) {}
@@ -67,9 +67,8 @@ class LEVIN_API Hooks {
   virtual void on_load_checkpoint(Run&, const StateDict& /*extra*/) {}
 
   /// Around each regularizer and loss.
-  virtual void on_term_start(Run&, std::string_view /*label*/,
-                             double /*weight*/) {}
-  virtual void on_term_end(Run&, const TermReport&) {}
+  virtual void on_term_start(Run&, std::string_view label, double weight);
+  virtual void on_term_end(Run&, const TermReport&);
   virtual void on_term_exception(Run&, std::string_view /*label*/,
                                  const std::exception&) {}
 

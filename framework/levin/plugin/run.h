@@ -103,6 +103,10 @@ class LEVIN_API Run {
 
   /// Saves a checkpoint once the current batch, validation or epoch has ended.
   virtual void request_checkpoint(const std::filesystem::path& path) = 0;
+
+  /// With trainer.compile, says that a number which a step uses has changed, so
+  /// that the step must be recorded again.
+  virtual void recompile() = 0;
 };
 
 }  // namespace levin

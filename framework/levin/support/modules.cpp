@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <torch/nn/module.h>
 
 #include <levin/core/tensors.h>
@@ -52,6 +54,20 @@ std::vector<Submodule> submodules_of(torch::nn::Module& module) {
   std::vector<Submodule> submodules;
   collect(module, "", 0, submodules);
   return submodules;
+}
+
+std::function<bool()> watch_modes(torch::nn::Module& module) {
+  std::vector<std::pair<std::weak_ptr<torch::nn::Module>, bool>> modes;
+  for (const auto& inner : module.modules(/*include_self=*/false)) {
+    modes.emplace_back(inner, inner->is_training());
+  }
+  return [&module, own = module.is_training(), modes] {
+    return module.is_training() == own &&
+           std::ranges::all_of(modes, [](const auto& mode) {
+             const auto inner = mode.first.lock();
+             return inner && inner->is_training() == mode.second;
+           });
+  };
 }
 
 EvalModeGuard::EvalModeGuard(torch::nn::Module& module)

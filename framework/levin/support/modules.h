@@ -2,6 +2,7 @@
 // headers, which take half a minute to compile.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +39,10 @@ std::vector<Submodule> submodules_of(torch::nn::Module& module);
 
 /// Gives each of them the mode that its `is_training` says.
 void set_modes(const std::vector<Submodule>& submodules);
+
+/// The result says whether all of them are still there, in the modes that they
+/// have now. `module` must outlive it.
+std::function<bool()> watch_modes(torch::nn::Module& module);
 
 /// Sets eval mode, and later puts back each submodule's own earlier mode.
 class EvalModeGuard {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -37,6 +38,13 @@ class CallbackList {
         throw;
       }
     }
+  }
+
+  template <typename Predicate>
+  bool any_of(const Predicate& predicate) const {
+    return std::ranges::any_of(members_, [&](const Member& member) {
+      return predicate(*member.callback);
+    });
   }
 
   const std::vector<Monitor*>& monitors() const { return monitors_; }

@@ -1,3 +1,4 @@
+#include <levin/compile/host_calls.h>
 #include <levin/support/modules.h>
 #include <levin/train/run_view.h>
 #include <levin/train/runner.h>
@@ -10,27 +11,32 @@ Stage RunView::stage() const {
 }
 
 bool RunView::sanity_checking() const {
-  return runner_.cursor_.is_sanity_check;
+  return depending_on("the sanity check",
+                      [this] { return runner_.cursor_.is_sanity_check; });
 }
 
 int64_t RunView::current_epoch() const {
-  return runner_.progress_.epoch;
+  return depending_on("the epoch", [this] { return runner_.progress_.epoch; });
 }
 
 int64_t RunView::global_step() const {
+  refuse_to_compile("asks for the global step");
   return runner_.progress_.global_step;
 }
 
 int64_t RunView::batch_index() const {
+  refuse_to_compile("asks for the batch index");
   return runner_.cursor_.batch_index;
 }
 
 std::optional<int64_t> RunView::batch_count() const {
-  return runner_.cursor_.batch_count;
+  return depending_on("the number of batches",
+                      [this] { return runner_.cursor_.batch_count; });
 }
 
 int64_t RunView::dataloader_index() const {
-  return runner_.cursor_.dataloader_index;
+  return depending_on("the data loader",
+                      [this] { return runner_.cursor_.dataloader_index; });
 }
 
 std::optional<int64_t> RunView::max_epochs() const {
@@ -42,10 +48,12 @@ std::optional<int64_t> RunView::estimated_stepping_batches() const {
 }
 
 std::optional<double> RunView::metric(std::string_view name) const {
+  refuse_to_compile("asks for a logged value");
   return runner_.metrics_.find(name);
 }
 
 const Results& RunView::results() const {
+  refuse_to_compile("asks for logged values");
   return runner_.metrics_.results();
 }
 
@@ -60,6 +68,7 @@ Results RunView::progress_bar_metrics() const {
 }
 
 const Report& RunView::report() const {
+  refuse_to_compile("asks for the latest report");
   return runner_.reporter_.latest_report();
 }
 
@@ -93,12 +102,23 @@ std::filesystem::path RunView::log_dir() {
 
 void RunView::log(std::string_view name, const at::Tensor& value,
                   const LogOptions& options) {
-  record(name, LoggedValue::checked(name, value), options);
+  const auto add = [this, options](const std::string& given,
+                                   const at::Tensor& tensor,
+                                   double /*to compare recordings*/) {
+    record(given, LoggedValue::checked(given, tensor), options);
+  };
+  on_host({"log", Timing::kAfter}, add, std::string(name), value,
+          options.weight.value_or(-1));
 }
 
 void RunView::log(std::string_view name, double value,
                   const LogOptions& options) {
-  record(name, {.number = value}, options);
+  const auto add = [this, options](const std::string& given, double number,
+                                   double /*to compare recordings*/) {
+    record(given, {.number = number}, options);
+  };
+  on_host({"log", Timing::kAfter}, add, std::string(name), value,
+          options.weight.value_or(-1));
 }
 
 void RunView::record(std::string_view name, const LoggedValue& value,
@@ -112,15 +132,20 @@ void RunView::record(std::string_view name, const LoggedValue& value,
 }
 
 void RunView::log_image(std::string_view name, const at::Tensor& image) {
-  runner_.log_.write_image(name, image);
+  on_host({"log_image", Timing::kAfter},
+          std::bind_front(&RunLog::write_image, &runner_.log_),
+          std::string(name), image);
 }
 
 void RunView::log_histogram(std::string_view name, const at::Tensor& values) {
-  runner_.log_.write_histogram(name, values);
+  on_host({"log_histogram", Timing::kAfter},
+          std::bind_front(&RunLog::write_histogram, &runner_.log_),
+          std::string(name), values);
 }
 
 void RunView::request_stop() {
-  runner_.control_.request_stop();
+  on_host({"request_stop", Timing::kAfter},
+          [this] { runner_.control_.request_stop(); });
 }
 
 void RunView::request_checkpoint(const std::filesystem::path& path) {
@@ -128,7 +153,21 @@ void RunView::request_checkpoint(const std::filesystem::path& path) {
     throw Error(
         "request_checkpoint: only a fit can be saved. Use levin::save_weights");
   }
-  runner_.control_.request_checkpoint(path);
+  on_host(
+      {"request_checkpoint", Timing::kAfter},
+      [this](const std::string& to) {
+        runner_.control_.request_checkpoint(to);
+      },
+      path.string());
+}
+
+void RunView::recompile() {
+  on_host({"recompile", Timing::kAfter},
+          [this] { runner_.compiler_.invalidate("recompile()"); });
+}
+
+std::string RunView::compile_summary() const {
+  return runner_.compiler_.summary();
 }
 
 Optimizer RunView::optimizer_from_config() {

@@ -45,6 +45,10 @@ class RunView final : public Run {
 
   void request_stop() override;
   void request_checkpoint(const std::filesystem::path& path) override;
+  void recompile() override;
+
+  /// What the compiled step has done so far. It is empty if compile is off.
+  std::string compile_summary() const;
 
   /// These two are for the module alone.
   Optimizer optimizer_from_config();

@@ -4,6 +4,7 @@
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/core/tensors.h>
 #include <levin/distributed/collectives.h>
 #include <levin/distributed/fingerprint.h>
@@ -22,7 +23,8 @@ namespace {
 /// Moves the module to its device, and makes the context for its plugins.
 Context place_module(const Environment& environment, torch::nn::Module& module,
                      std::shared_ptr<RandomStreams> random,
-                     std::shared_ptr<LossScaler> scaler) {
+                     std::shared_ptr<LossScaler> scaler,
+                     std::shared_ptr<FiniteCheck> finite) {
   const Placement& placement = environment.placement;
   move_module(module, placement.device, placement.precision.storage_type);
 
@@ -37,10 +39,26 @@ Context place_module(const Environment& environment, torch::nn::Module& module,
   return root_context({.catalog = environment.config.registry.catalog(),
                        .group = environment.group,
                        .tensor_options = options,
-                       .checks_finite = environment.config.trainer.check_finite,
+                       .finite = std::move(finite),
                        .random = std::move(random),
                        .scaler = std::move(scaler)},
                       parameters);
+}
+
+std::shared_ptr<LossScaler> make_scaler(const Placement& placement) {
+  return placement.precision.autocast_type == at::kHalf
+             ? std::make_shared<LossScaler>(placement.device)
+             : std::make_shared<LossScaler>();
+}
+
+// One rank's flag would not stop the others from taking its gradients.
+std::shared_ptr<FiniteCheck> make_finite_check(const Environment& environment) {
+  using enum FiniteCheck::Mode;
+  if (!environment.config.trainer.check_finite) {
+    return std::make_shared<FiniteCheck>(kOff);
+  }
+  return std::make_shared<FiniteCheck>(
+      environment.group.size() > 1 ? kAtOnce : kWithoutWaiting);
 }
 
 }  // namespace
@@ -60,12 +78,16 @@ Runner::Runner(const Environment& environment, Trainable& model,
       plan_(config_.trainer),
       random_(std::make_shared<RandomStreams>(environment.seed, group_.rank())),
       global_generators_{.device = environment.placement.device},
-      scaler_(std::make_shared<LossScaler>(
-          environment.placement.precision.autocast_type == at::kHalf)),
-      context_(place_module(environment, model.as_module(), random_, scaler_)),
+      scaler_(make_scaler(environment.placement)),
+      finite_(make_finite_check(environment)),
+      context_(place_module(environment, model.as_module(), random_, scaler_,
+                            finite_)),
       folder_(config_.trainer.default_root_dir, options_.folder),
       hooks_(callbacks_, model, view_),
-      forward_(model, environment.placement, progress_, cursor_),
+      compiler_({.mode = config_.trainer.compile,
+                 .device = environment.placement.device,
+                 .declare = [this] { declare_dependencies(); }}),
+      forward_(model, environment.placement, progress_, cursor_, compiler_),
       log_(options_.stage, group_, hooks_, progress_, cursor_),
       metrics_(log_.training_meters(), group_, progress_, plan_),
       reporter_(hooks_, log_.training_meters(), progress_,
@@ -79,6 +101,7 @@ Runner::Runner(const Environment& environment, Trainable& model,
                      .hooks = hooks_,
                      .group = group_,
                      .folder = folder_,
+                     .before_saving = [this] { settle_finite_check(); },
                      .config_json = [this] { return resolved_config_json(); },
                      .setup = [this] { return training_setup(); }}),
       trigger_({.monitors = callbacks_.monitors(),
@@ -117,6 +140,22 @@ void Runner::call(c10::function_ref<void()> body) {
     report_failure(error);
     throw;
   }
+}
+
+void Runner::declare_dependencies() {
+  if (config_.trainer.detect_anomaly) {
+    refuse_to_compile("runs under detect_anomaly");
+  }
+  require("which modules are in eval mode", watch_modes(model_.as_module()));
+  watch_gradients(parameters_of(model_.as_module()));
+  watch_gradients(context_.data().host->claimed);
+  for (const Optimizer& optimizer : optimizers_.all()) {
+    watch_gradients(optimizer.parameters());
+  }
+}
+
+void Runner::settle_finite_check() {
+  finite_->settle(/*is_window_open=*/progress_.batches_in_window > 0);
 }
 
 void Runner::report_failure(const std::exception& error) {
@@ -231,6 +270,7 @@ EvaluationParts Runner::evaluation_parts() {
           .log = log_,
           .metrics = metrics_,
           .cursor = cursor_,
+          .compiler = compiler_,
           .batches = {.group = group_,
                       .random = *random_,
                       .allows_shuffle = config_.trainer.allows_shuffle()}};

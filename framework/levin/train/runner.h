@@ -90,6 +90,8 @@ class Runner {
   StateDict load_checkpoint(const Checkpoint& checkpoint);
   void start_evaluation();
   bool saves_checkpoints() const;
+  void declare_dependencies();
+  void settle_finite_check();
   void report_failure(const std::exception& error);
 
   EvaluationParts evaluation_parts();
@@ -117,10 +119,12 @@ class Runner {
   std::shared_ptr<RandomStreams> random_;
   GlobalGenerators global_generators_;
   std::shared_ptr<LossScaler> scaler_;
+  std::shared_ptr<FiniteCheck> finite_;
   Context context_;
   RunFolder folder_;
   CallbackList callbacks_;
   HookCaller hooks_;
+  Compiler compiler_;
   ForwardPass forward_;
   RunLog log_;
   CallbackMetrics metrics_;

@@ -120,6 +120,7 @@ StateDict Runner::start_fit(const Loader* train, const LoaderList& validation) {
 
 void Runner::end_fit() {
   is_training_ = false;
+  settle_finite_check();
   trigger_.at(control_.signal() == 0 ? Boundary::kFitEnd
                                      : Boundary::kInterruption);
   log_.close_training();
@@ -143,6 +144,7 @@ void Runner::build_training(const LoaderList& validation) {
                                 .module = model_.as_module(),
                                 .group = group_,
                                 .scaler = scaler_,
+                                .finite = finite_,
                                 .progress = progress_,
                                 .listener = reporter_};
   if (is_automatic) {
@@ -157,7 +159,9 @@ void Runner::build_training(const LoaderList& validation) {
                                     .terms = *terms_,
                                     .metrics = *train_metrics_,
                                     .optimization = *optimization_,
-                                    .listener = reporter_});
+                                    .listener = reporter_,
+                                    .compiler = compiler_,
+                                    .progress = progress_});
 
   validation_.emplace(evaluation_parts(), kValidation, validation,
                       trainer.limit_val_batches, config_.metrics, context_);
@@ -181,7 +185,9 @@ void Runner::build_training(const LoaderList& validation) {
       .log = log_,
       .metrics = metrics_,
       .train_metrics = *train_metrics_,
-      .checkpoints = trigger_});
+      .checkpoints = trigger_,
+      .compiler = compiler_,
+      .finite = *finite_});
 }
 
 // Everything in a checkpoint besides the module's weights, in the order in
@@ -251,6 +257,8 @@ StateDict Runner::load_checkpoint(const Checkpoint& checkpoint) {
   }
   control_.drop_requests();
   reporter_.drop_report();
+  finite_->forget();
+  compiler_.invalidate("a checkpoint that was loaded");
   return checkpointer_.load(checkpoint);
 }
 

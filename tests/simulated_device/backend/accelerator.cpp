@@ -9,6 +9,7 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include "simulated_device/backend/generator.h"
+#include "simulated_device/backend/graph.h"
 #include "simulated_device/backend/memory.h"
 #include "simulated_device/backend/queue.h"
 
@@ -130,6 +131,7 @@ class Hooks final : public at::PrivateUse1HooksInterface {
   c10::impl::registerDeviceGuard(kDevice, new Guard);
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   register_allocators();
+  register_graphs();
 }
 
 }  // namespace

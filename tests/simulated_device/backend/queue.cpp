@@ -24,12 +24,18 @@ Queue& queue() {
 }
 
 void count(int64_t Counts::* kind, const std::string& name) {
+  if (is_inside_graph) {
+    TORCH_CHECK(kind == &Counts::calls, "a graph cannot hold a ", name);
+    return;
+  }
   const std::scoped_lock lock(queue().mutex);
   ++(queue().counts.*kind);
   ++queue().counts.by_operator[name];
 }
 
 }  // namespace
+
+thread_local bool is_inside_graph = false;
 
 Counts take_counts() {
   const std::scoped_lock lock(queue().mutex);

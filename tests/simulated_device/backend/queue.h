@@ -8,6 +8,10 @@
 
 namespace simulated {
 
+/// While a graph is captured or launched, its kernels are not counted, and
+/// waiting for the device is an error.
+extern thread_local bool is_inside_graph;
+
 void count_call(const std::string& name);
 void count_read_back(const std::string& name);
 void count_blocking_upload(const std::string& name);

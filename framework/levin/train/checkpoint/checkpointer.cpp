@@ -33,6 +33,7 @@ void write_files(const SavePlan& plan, const TensorFile& contents) {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the hooks add to it
 void Checkpointer::save(const SavePlan& plan, StateDict extra) {
+  parts_.before_saving();
   StateDict state = parts_.state.save_shared(parts_.group);
   parts_.hooks.call(&Hooks::on_save_checkpoint, extra);
   state.insert(kExtraPrefix, extra);

@@ -24,6 +24,9 @@ class Checkpointer {
     const Group& group;
     const RunFolder& folder;
 
+    /// It throws if the state must not be saved.
+    std::function<void()> before_saving;
+
     /// These go into each file's metadata.
     std::function<std::string()> config_json;
     std::function<TrainingSetup()> setup;

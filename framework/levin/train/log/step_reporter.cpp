@@ -21,16 +21,34 @@ void StepReporter::commit_logged_values(const Step& step) {
   meters_.commit(step.weight.value_or(0));
 }
 
-void StepReporter::after_forward(const Step& step) {
-  commit_logged_values(step);
+// A hook ends a device's graph, so one that nobody overrides is not recorded.
+template <typename Hook, typename Call, typename... Values>
+void StepReporter::in_step(std::string_view name, Hook hook, const Call& call,
+                           const Values&... values) const {
+  if (!is_recording() || hooks_.is_overridden(hook)) {
+    on_host({name, Timing::kInPlace}, call, values...);
+  }
 }
 
-void StepReporter::term_started(std::string_view label, double weight) {
-  hooks_.call(&Hooks::on_term_start, label, weight);
+void StepReporter::after_forward(const Step& step) {
+  on_host(
+      {"weighing logged values by", Timing::kAfter},
+      [this](double weight) { meters_.commit(weight); },
+      step.weight.value_or(0));
+}
+
+void StepReporter::term_started(const TermReport& report) {
+  const auto call = [this](const TermReport& term) {
+    hooks_.call(&Hooks::on_term_start, term.label(), term.weight());
+  };
+  in_step("on_term_start", &Hooks::on_term_start, call, report);
 }
 
 void StepReporter::term_ended(const TermReport& report) {
-  hooks_.call(&Hooks::on_term_end, report);
+  const auto call = [this](const TermReport& term) {
+    hooks_.call(&Hooks::on_term_end, term);
+  };
+  in_step("on_term_end", &Hooks::on_term_end, call, report);
 }
 
 void StepReporter::term_failed(std::string_view label,
@@ -39,6 +57,11 @@ void StepReporter::term_failed(std::string_view label,
 }
 
 void StepReporter::after_terms(const Report& report, double weight) {
+  on_host({"logging the loss", Timing::kAfter},
+          std::bind_front(&StepReporter::log_terms, this), report, weight);
+}
+
+void StepReporter::log_terms(const Report& report, double weight) {
   latest_report_ = report;
 
   // A value's name is train_<label> or train_<label>/<part>.
@@ -85,15 +108,22 @@ void StepReporter::after_metrics(const Scalars& values, double weight) {
 }
 
 void StepReporter::before_zero_grad(Optimizer& optimizer) {
-  hooks_.call(&Hooks::on_before_zero_grad, optimizer);
+  in_step("on_before_zero_grad", &Hooks::on_before_zero_grad,
+          [this, &optimizer] {
+            hooks_.call(&Hooks::on_before_zero_grad, optimizer);
+          });
 }
 
 void StepReporter::before_backward(const at::Tensor& loss) {
-  hooks_.call(&Hooks::on_before_backward, loss);
+  const auto call = [this](const at::Tensor& tensor) {
+    hooks_.call(&Hooks::on_before_backward, tensor);
+  };
+  in_step("on_before_backward", &Hooks::on_before_backward, call, loss);
 }
 
 void StepReporter::after_backward() {
-  hooks_.call(&Hooks::on_after_backward);
+  in_step("on_after_backward", &Hooks::on_after_backward,
+          [this] { hooks_.call(&Hooks::on_after_backward); });
 }
 
 void StepReporter::before_optimizer_step(Optimizer& optimizer) {

@@ -28,7 +28,7 @@ class StepReporter final : public StepListener {
   void after_batch(const Step& step, const Batch& batch);
 
   void after_forward(const Step& step) override;
-  void term_started(std::string_view label, double weight) override;
+  void term_started(const TermReport& report) override;
   void term_ended(const TermReport& report) override;
   void term_failed(std::string_view label,
                    const std::exception& error) override;
@@ -43,6 +43,12 @@ class StepReporter final : public StepListener {
 
  private:
   void commit_logged_values(const Step& step);
+  void log_terms(const Report& report, double weight);
+
+  /// Runs `call`, which calls `hook`, in the middle of the step.
+  template <typename Hook, typename Call, typename... Values>
+  void in_step(std::string_view name, Hook hook, const Call& call,
+               const Values&... values) const;
 
   const HookCaller& hooks_;
   MeterSet& meters_;

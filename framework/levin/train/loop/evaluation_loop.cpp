@@ -119,6 +119,7 @@ Results EvaluationLoop::run_pass(int64_t most_batches) {
   parts_.hooks.call(kind_.start);
   parts_.broadcast_buffers();
   parts_.hooks.call(kind_.epoch_start);
+  parts_.compiler.invalidate("a validation");
 
   for (size_t i = 0; i < loaders_.size(); ++i) {
     parts_.cursor.dataloader_index = static_cast<int64_t>(i);
@@ -170,7 +171,7 @@ void EvaluationLoop::run_loader(LoaderState& state, int64_t most_batches) {
 
 void EvaluationLoop::run_batch(LoaderState& state, const Batch& batch) const {
   parts_.hooks.call(kind_.batch_start, batch);
-  const Step step = parts_.forward.run(kind_.step, batch);
+  const Step step = parts_.forward.evaluate(kind_.step, batch);
   const double weight = step.weight.value_or(0);
 
   if (step.loss.defined()) {

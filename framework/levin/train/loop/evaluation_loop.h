@@ -20,6 +20,7 @@ struct EvaluationParts {
   RunLog& log;
   CallbackMetrics& metrics;
   Cursor& cursor;
+  Compiler& compiler;
   FetchOptions batches;
 
   /// Gives all ranks the buffers of rank 0. Each rank's batch-norm statistics

@@ -85,8 +85,8 @@ at::Tensor run_prediction(const EvaluationParts& parts, const Loader& loader,
   for (; auto next = fetcher.next(); ++parts.cursor.batch_index) {
     const Batch batch = parts.forward.placement().place(std::move(*next));
     parts.hooks.call(&Hooks::on_predict_batch_start, batch);
-    const Step step =
-        parts.forward.run({&Trainable::predict_step, "predict_step"}, batch);
+    const Step step = parts.forward.evaluate(
+        {&Trainable::predict_step, "predict_step"}, batch);
     parts.hooks.call(&Hooks::on_predict_batch_end, step, batch);
     gather_predictions(group, batch, step, predictions);
   }

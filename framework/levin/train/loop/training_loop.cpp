@@ -18,6 +18,7 @@ RunLog::Scope training_batch_scope(RunLog& log) {
 void TrainingLoop::open_epoch() {
   parts_.log.open_training();
   if (!std::exchange(progress_.is_epoch_open, true)) {
+    parts_.compiler.invalidate("a new epoch");
     parts_.hooks.call(&Hooks::on_train_epoch_start);
   }
 }
@@ -94,13 +95,20 @@ void TrainingLoop::mark_data_done() {
 
 void TrainingLoop::end_window() {
   const int64_t period = parts_.config.log_every_n_steps;
-  if (period > 0 && (progress_.windows + 1) % period == 0) {
+  const bool writes_row = period > 0 && (progress_.windows + 1) % period == 0;
+  if (writes_row) {
+    // The row and the check share one wait for the device.
+    parts_.finite.start_reading();
     parts_.log.write_row(
         parts_.log.training_meters().reduce_step(parts_.context.group()),
         progress_.windows);
   }
   ++progress_.windows;
   progress_.batches_in_window = 0;
+
+  if (writes_row || parts_.finite.is_full()) {
+    parts_.finite.settle(/*is_window_open=*/false);
+  }
 }
 
 // If a validation is due, the step's values are only complete after it.
@@ -112,6 +120,7 @@ void TrainingLoop::reach_step_boundary() {
 }
 
 void TrainingLoop::validate() {
+  parts_.finite.settle(progress_.batches_in_window > 0);
   parts_.validation.run();
   ++progress_.validations;
   const bool was_due = std::exchange(progress_.is_validation_due, false);
@@ -126,6 +135,7 @@ void TrainingLoop::interrupt() {
 }
 
 void TrainingLoop::close_epoch() {
+  parts_.finite.settle(progress_.batches_in_window > 0);
   const Results row = take_epoch_row();
   if (progress_.is_data_done) {
     parts_.schedule.on(Event::kEpochValuesLogged);

@@ -30,6 +30,8 @@ class TrainingLoop {
     CallbackMetrics& metrics;
     MetricSet& train_metrics;
     CheckpointTrigger& checkpoints;
+    Compiler& compiler;
+    FiniteCheck& finite;
   };
 
   explicit TrainingLoop(const Parts& parts)

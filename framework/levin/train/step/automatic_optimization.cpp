@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/support/modules.h>
 #include <levin/train/step/automatic_optimization.h>
@@ -20,7 +21,7 @@ Optimizer& checked_optimizer(const OptimizationParts& parts) {
   const TrainerConfig& trainer = parts.config.trainer;
   const bool accumulates = trainer.accumulate_grad_batches > 1;
   if (optimizer.parts().algorithm->needs_closure() &&
-      (accumulates || parts.scaler->scale() != 1)) {
+      (accumulates || parts.scaler->is_enabled())) {
     trainer.keys[accumulates ? "accumulate_grad_batches" : "precision"].fail(
         fmt::format(
             "cannot be used with {}, which evaluates a batch many times",
@@ -44,6 +45,9 @@ void AutomaticOptimization::end_batch(const BatchLoss& loss,
                                       WindowPosition position) {
   if (position.is_first) {
     updater_.begin_window(optimizer_);
+  } else {
+    depending_on("the weight of a window's first batch",
+                 [this] { return updater_.window_factor(); });
   }
   if (loss.total.defined()) {
     if (!loss.total.requires_grad()) {
@@ -54,9 +58,14 @@ void AutomaticOptimization::end_batch(const BatchLoss& loss,
     }
     updater_.accumulate(loss.total, loss.weight, position.is_last);
   }
-  if (position.is_last) {
-    const bool needs_closure = optimizer_.parts().algorithm->needs_closure();
-    step(needs_closure ? closure_for(loss) : Closure());
+  if (!position.is_last) {
+    return;
+  }
+  if (optimizer_.parts().algorithm->needs_closure()) {
+    refuse_to_compile(kUsesClosure);
+    step(closure_for(loss));
+  } else {
+    on_host({"the update", Timing::kInPlace}, [this] { step({}); });
   }
 }
 

@@ -6,6 +6,25 @@
 namespace levin::detail {
 
 Step ForwardPass::run(const StepMethod& method, const Batch& batch) const {
+  return weighed(method, batch, [&] { return call(method, batch); });
+}
+
+Step ForwardPass::evaluate(const StepMethod& method, const Batch& batch) const {
+  return weighed(method, batch, [&] {
+    Batch own = batch;
+    return compiler_.run(
+        {.name = method.name, .step = cursor_.batch_index}, own,
+        [&](const Batch& fields) { return call(method, fields); });
+  });
+}
+
+Step ForwardPass::call(const StepMethod& method, const Batch& batch) const {
+  const PrecisionGuard precision(placement_);
+  return (model_.*method.function)(batch);
+}
+
+Step ForwardPass::weighed(const StepMethod& method, const Batch& batch,
+                          c10::function_ref<Step()> compute) const {
   if (batch.size() == 0) {
     return {};
   }
@@ -15,8 +34,7 @@ Step ForwardPass::run(const StepMethod& method, const Batch& batch) const {
                        cursor_.batch_index, progress_.epoch);
   };
   try {
-    const PrecisionGuard precision(placement_);
-    Step step = (model_.*method.function)(batch);
+    Step step = compute();
     step.weight = checked_weight(step, batch);
     return step;
   } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include <levin/compile/compiler.h>
 #include <levin/runtime/precision.h>
 #include <levin/train/loop/progress.h>
 #include <levin/train/trainable.h>
@@ -18,11 +19,13 @@ struct StepMethod {
 class ForwardPass {
  public:
   ForwardPass(Trainable& model, const Placement& placement,
-              const Progress& progress, const Cursor& cursor)
+              const Progress& progress, const Cursor& cursor,
+              Compiler& compiler)
       : model_(model),
         placement_(placement),
         progress_(progress),
-        cursor_(cursor) {}
+        cursor_(cursor),
+        compiler_(compiler) {}
 
   torch::nn::Module& module() const { return model_.as_module(); }
   const Placement& placement() const { return placement_; }
@@ -31,13 +34,23 @@ class ForwardPass {
   /// empty, the module is not called and the result is an empty Step.
   Step run(const StepMethod& method, const Batch& batch) const;
 
+  /// The same for a step that is nothing but the forward pass, and so is
+  /// compiled by itself.
+  Step evaluate(const StepMethod& method, const Batch& batch) const;
+
  private:
+  Step call(const StepMethod& method, const Batch& batch) const;
+  Step weighed(const StepMethod& method, const Batch& batch,
+               c10::function_ref<Step()> compute) const;
+
   Trainable& model_;
   const Placement& placement_;
 
   // These give an error its place.
   const Progress& progress_;
   const Cursor& cursor_;
+
+  Compiler& compiler_;
 };
 
 /// Whether the module returned an empty Step to skip the batch.

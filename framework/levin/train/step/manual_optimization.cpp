@@ -1,8 +1,7 @@
-#include <cmath>
-
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/core/tensors.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/support/modules.h>
@@ -29,12 +28,13 @@ void check_suits_manual(const RunConfig& config) {
 ManualOptimization::ManualOptimization(const OptimizationParts& parts)
     : optimizers_(parts.optimizers),
       module_(parts.module),
-      progress_(parts.progress),
-      checks_finite_(parts.config.trainer.check_finite),
       sync_(std::make_shared<ManualSync>(parts.group, optimizers_,
                                          parts.config.trainer.bucket_bytes())),
       updater_(sync_, parts.updater_options()) {
   check_suits_manual(parts.config);
+  if (optimizers_.empty()) {
+    parts.finite->check_at_once();  // the module must be updating by itself
+  }
   for (size_t i = 0; i < optimizers_.size(); ++i) {
     optimizers_[i].parts().managed_step =
         std::bind_front(&ManualOptimization::step, this, i);
@@ -49,8 +49,10 @@ ManualOptimization::~ManualOptimization() {
 }
 
 void ManualOptimization::begin_batch(int64_t samples) {
-  batch_samples_ = static_cast<double>(samples);
-  sync_->begin_batch(batch_samples_);
+  on_host({"the start of the batch", Timing::kAfter}, [this, samples] {
+    batch_samples_ = static_cast<double>(samples);
+    sync_->begin_batch(batch_samples_);
+  });
 }
 
 void ManualOptimization::backward(const at::Tensor& loss, bool retain_graph) {
@@ -58,16 +60,21 @@ void ManualOptimization::backward(const at::Tensor& loss, bool retain_graph) {
     throw Error(fmt::format(
         "manual_backward: the loss is {}, expected a scalar", describe(loss)));
   }
-  if (checks_finite_ && !std::isfinite(value_of(loss))) {
-    throw Error(fmt::format("manual_backward: the loss at step {} is {}",
-                            progress_.global_step, value_of(loss)));
-  }
+  updater_.options().finite->check(
+      loss, "manual_backward: the loss at step {step} is {value}", "");
   updater_.backward(loss, retain_graph);
 }
 
 void ManualOptimization::step(size_t optimizer, const Closure& closure) {
-  sync_->before_step({.optimizer = optimizer, .has_closure = bool(closure)});
-  update(optimizer, batch_samples_, closure);
+  if (closure) {
+    refuse_to_compile(kUsesClosure);
+  }
+  on_host({"Optimizer::step", Timing::kInPlace, &optimizers_[optimizer]},
+          [this, optimizer, closure] {
+            sync_->before_step(
+                {.optimizer = optimizer, .has_closure = bool(closure)});
+            update(optimizer, batch_samples_, closure);
+          });
 }
 
 void ManualOptimization::update(size_t optimizer, double weight,
@@ -81,6 +88,11 @@ void ManualOptimization::update(size_t optimizer, double weight,
 
 void ManualOptimization::end_batch(const BatchLoss& /*loss*/,
                                    WindowPosition /*position*/) {
+  on_host({"the end of the batch", Timing::kInPlace},
+          [this] { finish_batch(); });
+}
+
+void ManualOptimization::finish_batch() {
   // Other ranks may still be in training_step. This one takes their steps too.
   while (const auto step = sync_->join()) {
     const Closure no_loss = [] { return at::Tensor(); };

@@ -29,12 +29,11 @@ class ManualOptimization final : public Optimization {
  private:
   /// What Optimizer::step does.
   void step(size_t optimizer, const Closure& closure);
+  void finish_batch();
   void update(size_t optimizer, double weight, const Closure& closure);
 
   std::span<Optimizer> optimizers_;
   const torch::nn::Module& module_;
-  const Progress& progress_;
-  bool checks_finite_;
   std::shared_ptr<ManualSync> sync_;
   Updater updater_;
   double batch_samples_ = 0;

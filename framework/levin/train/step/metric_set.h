@@ -15,6 +15,8 @@ class MetricSet {
   MetricSet(const std::vector<MetricConfig>& metrics, const Context& context,
             std::string stage, std::string suffix = "");
 
+  bool empty() const { return members_.empty(); }
+
   /// Returns the batch's values of the metrics that have "on_step". A `weight`
   /// of 0 means that this rank has no data for the batch.
   Scalars update(const Batch& batch, const Step& step, double weight);

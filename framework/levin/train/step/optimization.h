@@ -37,12 +37,14 @@ struct OptimizationParts {
   const torch::nn::Module& module;
   const Group& group;
   std::shared_ptr<LossScaler> scaler;
+  std::shared_ptr<FiniteCheck> finite;
   const Progress& progress;
   UpdateListener& listener;
 
   UpdaterOptions updater_options() const {
     return {.group = group,
             .scaler = scaler,
+            .finite = finite,
             .window_size = config.trainer.accumulate_grad_batches,
             .clip_limit = config.trainer.gradient_clip_val,
             .clips_by_norm = config.trainer.gradient_clip_algorithm == "norm",

@@ -1,3 +1,4 @@
+#include <levin/compile/host_calls.h>
 #include <levin/train/step/training_step.h>
 
 namespace levin::detail {
@@ -7,6 +8,15 @@ Batch TrainingStep::place(Batch batch) const {
 }
 
 Step TrainingStep::run(Batch& batch, WindowPosition position) const {
+  const int variant = (position.is_first ? 1 : 0) + (position.is_last ? 2 : 0);
+  return parts_.compiler.run(
+      {.name = "training_step",
+       .variant = variant,
+       .step = parts_.progress.global_step},
+      batch, [&](Batch& fields) { return run_eagerly(fields, position); });
+}
+
+Step TrainingStep::run_eagerly(Batch& batch, WindowPosition position) const {
   parts_.optimization.begin_batch(batch.size());
 
   Step step = forward(batch);
@@ -16,8 +26,11 @@ Step TrainingStep::run(Batch& batch, WindowPosition position) const {
   const Report report = add_terms(batch, step, weight);
   parts_.listener.after_terms(report, weight);
 
-  const Scalars values = parts_.metrics.update(batch, step, weight);
-  parts_.listener.after_metrics(values, weight);
+  if (!parts_.metrics.empty()) {
+    on_host({"the metrics", Timing::kAfter},
+            std::bind_front(&TrainingStep::update_metrics, this), batch, step,
+            weight);
+  }
 
   const auto recompute = [&] {
     const Step again = forward(batch);
@@ -27,6 +40,12 @@ Step TrainingStep::run(Batch& batch, WindowPosition position) const {
       {.total = report.total(), .weight = weight, .recompute = recompute},
       position);
   return step;
+}
+
+void TrainingStep::update_metrics(const Batch& batch, const Step& step,
+                                  double weight) const {
+  parts_.listener.after_metrics(parts_.metrics.update(batch, step, weight),
+                                weight);
 }
 
 Step TrainingStep::forward(Batch& batch) const {

@@ -19,6 +19,8 @@ class TrainingStep {
     MetricSet& metrics;
     Optimization& optimization;
     StepListener& listener;
+    Compiler& compiler;
+    const Progress& progress;
   };
 
   explicit TrainingStep(const Parts& parts) : parts_(parts) {}
@@ -33,7 +35,10 @@ class TrainingStep {
   void flush_window() const { parts_.optimization.flush_window(); }
 
  private:
+  Step run_eagerly(Batch& batch, WindowPosition position) const;
   Step forward(Batch& batch) const;
+  void update_metrics(const Batch& batch, const Step& step,
+                      double weight) const;
 
   /// The batch's weight in the window, which is 0 if it is skipped.
   double weight_of(const Step& step) const;

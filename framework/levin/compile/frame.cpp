@@ -1,0 +1,122 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include <levin/compile/frame.h>
+#include <levin/compile/operators.h>
+#include <levin/core/error.h>
+#include <levin/core/tensors.h>
+
+namespace levin::detail::compile {
+
+void Frame::bind(BufferId buffer, at::Tensor tensor) {
+  slots_[buffer].storage = tensor.storage();
+  slots_[buffer].first = std::move(tensor);
+}
+
+void Frame::bind(BufferId buffer, c10::Storage storage) {
+  slots_[buffer] = {.storage = std::move(storage), .first = {}};
+}
+
+const c10::Storage& Frame::storage(BufferId id) {
+  const Buffer& buffer = tape_.buffers[id];
+  Slot& slot = slots_[id];
+  if (!slot.storage && buffer.constant.defined()) {
+    slot.storage = buffer.constant.storage();
+  } else if (!slot.storage && buffer.storage) {
+    slot.storage = buffer.storage->lock();
+  }
+  TORCH_INTERNAL_ASSERT(slot.storage, "buffer ", id, " has no memory");
+  return slot.storage;
+}
+
+at::Tensor Frame::alias(ValueId id) {
+  const Value& value = tape_.values[id];
+  return value.geometry.over(storage(value.buffer));
+}
+
+at::Tensor Frame::tensor(ValueId id) {
+  const BufferId buffer = tape_.values[id].buffer;
+  if (id == tape_.buffers[buffer].first_value) {
+    if (slots_[buffer].first.defined()) {
+      return slots_[buffer].first;
+    }
+    if (tape_.buffers[buffer].constant.defined()) {
+      return tape_.buffers[buffer].constant;
+    }
+  }
+  return alias(id);
+}
+
+void Frame::run(const Operation& operation) {
+  // What autograd and autocast did is on the tape already.
+  const c10::impl::ExcludeDispatchKeyGuard below_autograd(
+      c10::autograd_dispatch_keyset_with_ADInplaceOrView |
+      c10::autocast_dispatch_keyset);
+  const c10::AutoGradMode mode(operation.has_gradients);
+
+  push_arguments(operation);
+  operation.op.callBoxed(stack_);
+  bind_results(operation);
+  stack_.clear();
+}
+
+void Frame::push_arguments(const Operation& operation) {
+  stack_ = operation.arguments;
+  for (const auto& [argument, element, value] : operation.inputs) {
+    at::Tensor input = operation.resizes ? alias(value) : tensor(value);
+    if (element == kNone) {
+      stack_[argument] = std::move(input);
+      continue;
+    }
+    if (stack_[argument].is(operation.arguments[argument])) {
+      stack_[argument] = stack_[argument].toList().copy();
+    }
+    stack_[argument].toList().set(element, std::move(input));
+  }
+}
+
+void Frame::bind_results(const Operation& operation) {
+  auto next = operation.results.begin();
+  for (const c10::IValue& result : stack_) {
+    for_each_tensor(result, [&](const at::Tensor& tensor, int32_t /*place*/) {
+      const bool is_expected = next != operation.results.end();
+      const ValueId id = is_expected ? *next++ : kNone;
+      if (!is_expected ||
+          (id != kNone && !tape_.values[id].geometry.describes(tensor))) {
+        throw Error(fmt::format(
+            "trainer.compile: {} gave {}, which is not the shape or the layout "
+            "that it gave when the step was recorded. Set compile to false",
+            name_of(operation), describe(tensor)));
+      }
+      if (id != kNone) {
+        bind(tape_.values[id].buffer, tensor);
+      }
+    });
+  }
+}
+
+void Frame::run(const HostCall& call, const std::vector<bool>& will_change) {
+  const c10::AutoGradMode mode(call.has_gradients);
+  if (call.source) {
+    bind(tape_.values[call.result].buffer, call.source().variable_data());
+    return;
+  }
+
+  // A value that comes twice is the same tensor both times.
+  c10::SmallVector<at::Tensor, 8> given;
+  for (auto next = call.inputs.begin(); next != call.inputs.end(); ++next) {
+    const auto earlier = std::find(call.inputs.begin(), next, *next);
+    if (earlier != next) {
+      given.push_back(at::Tensor(given[earlier - call.inputs.begin()]));
+    } else if (will_change[tape_.values[*next].buffer] &&
+               !call.takes_inputs_over) {
+      given.push_back(tensor(*next).clone());
+    } else {
+      given.push_back(tensor(*next).variable_data());
+    }
+  }
+  call.work({given.data(), given.size()});
+}
+
+}  // namespace levin::detail::compile

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include <levin/compile/tape.h>
+
+namespace levin::detail::compile {
+
+/// The memory of a tape's buffers during one replay.
+class Frame {
+ public:
+  explicit Frame(const Tape& tape) : tape_(tape), slots_(tape.buffers.size()) {}
+
+  /// `tensor` must have the geometry of the buffer's first value.
+  void bind(BufferId buffer, at::Tensor tensor);
+  void bind(BufferId buffer, c10::Storage storage);
+  void release(BufferId buffer) { slots_[buffer] = {}; }
+
+  const c10::Storage& storage(BufferId buffer);
+  at::Tensor tensor(ValueId value);
+
+  /// Calls the operator through the dispatcher.
+  void run(const Operation& operation);
+
+  /// Hands the call copies of the buffers for which `will_change` is true.
+  void run(const HostCall& call, const std::vector<bool>& will_change);
+
+ private:
+  struct Slot {
+    c10::Storage storage;
+    at::Tensor first;  // if it is at hand
+  };
+
+  at::Tensor alias(ValueId value);
+  void push_arguments(const Operation& operation);
+  void bind_results(const Operation& operation);
+
+  const Tape& tape_;
+  std::vector<Slot> slots_;
+  torch::jit::Stack stack_;
+};
+
+}  // namespace levin::detail::compile

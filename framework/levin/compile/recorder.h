@@ -1,0 +1,90 @@
+#pragma once
+
+#include <optional>
+
+#include <c10/core/AutogradState.h>
+
+#include <levin/compile/gradient_watch.h>
+#include <levin/compile/random_watch.h>
+
+namespace levin::detail::compile {
+
+struct Recording {
+  Tape tape;
+  Guards guards;
+};
+
+struct RecorderOptions {
+  at::Device device;
+
+  /// The step's name, if a lasting Refusal is to be an Error at once.
+  std::string_view strict_name;
+
+  /// The generators that earlier recordings have drawn from. It adds to them.
+  std::vector<at::Generator>& generators;
+};
+
+/// Records what this thread does while it lives. The step runs as it always
+/// does, and after a Refusal it just goes on unrecorded.
+///
+/// It sits on a dispatch key below autograd, so it sees forward, backward and
+/// double backward as one flat list of operations.
+class Recorder {
+ public:
+  explicit Recorder(const RecorderOptions& options);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  /// It is null inside a kernel or a call to the host, and after a Refusal.
+  static Recorder* current();
+
+  /// Call it first. The fields must share their memory with nothing, so that
+  /// what is computed from each can be told apart.
+  void add_fields(const Batch& batch);
+
+  // These serve host_calls.h.
+  void call_host(HostCall call, const std::vector<at::Tensor>& tensors);
+  at::Tensor feed(std::function<at::Tensor()> source);
+  void watch_gradient(const at::Tensor& parameter);
+  void refuse(std::string cause);
+  Guards& guards() { return recording_.guards; }
+  bool has_been_cut() const { return has_been_cut_; }
+
+  /// Call it once the step's own tensors are gone.
+  std::variant<Recording, Refusal> finish();
+
+  void call_operator(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                     torch::jit::Stack& stack);
+
+ private:
+  class Pause;
+
+  /// A tensor that an operation writes to, as it was before.
+  struct Target {
+    at::Tensor tensor;
+    Geometry geometry;
+  };
+
+  /// Runs a part of the recorder's own work, unless the step has been refused.
+  void attempt(c10::function_ref<void()> work);
+
+  ValueId use(const at::Tensor& tensor);
+  void add_arguments(Operation& call, c10::ArrayRef<c10::IValue> arguments,
+                     std::vector<Target>& targets);
+  void add_results(Operation& call, c10::ArrayRef<c10::IValue> results);
+  void note_resizes(Operation& call, const std::vector<Target>& targets);
+  void watch_generators(const Operation& call);
+  bool stays_on_device(const Operation& call) const;
+
+  RecorderOptions options_;
+  Recording recording_;
+  BufferTable buffers_{recording_.tape};
+  GradientWatch gradients_{recording_.tape, buffers_};
+  RandomWatch random_;
+  std::optional<Refusal> refusal_;
+  bool has_been_cut_ = false;
+  bool was_multithreaded_;
+};
+
+}  // namespace levin::detail::compile

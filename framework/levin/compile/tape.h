@@ -1,0 +1,125 @@
+// A recorded step: a flat list of tensor operations and calls to the host.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <levin/compile/geometry.h>
+#include <levin/compile/host_calls.h>
+
+namespace levin::detail::compile {
+
+/// Positions in Tape::buffers and Tape::values.
+using BufferId = int32_t;
+using ValueId = int32_t;
+constexpr int32_t kNone = -1;
+
+/// A storage that the step uses.
+struct Buffer {
+  enum class Kind : uint8_t {
+    kField,      // of the batch. Field i is buffer i, and value i.
+    kState,      // it outlives the step, as a parameter does
+    kConstant,   // a number that the host made into a tensor
+    kTemporary,  // an operation makes it
+    kFed,        // a HostCall makes it
+  };
+
+  Kind kind;
+  at::Device device;
+  size_t bytes;
+
+  /// The tensor that the buffer came with.
+  ValueId first_value;
+
+  /// For state: its storage, and where that had its memory.
+  std::optional<WeakStorage> storage{};
+  const void* address = nullptr;
+
+  at::Tensor constant{};
+};
+
+/// A tensor. Views are only other values on a buffer, and need no operation.
+struct Value {
+  BufferId buffer;
+  Geometry geometry;
+
+  bool operator==(const Value&) const = default;
+};
+
+/// A call of one of LibTorch's operators, below autograd.
+struct Operation {
+  /// Where a tensor goes among the arguments.
+  struct Input {
+    size_t argument;
+    int32_t element;  // kNone, unless the argument is a list
+    ValueId value;
+
+    bool operator==(const Input&) const = default;
+  };
+
+  c10::OperatorHandle op;
+  std::vector<c10::IValue> arguments{};  // without their tensors
+  std::vector<Input> inputs{};
+
+  /// For each tensor that it returns, the value if its buffer is a new one.
+  std::vector<ValueId> results{};
+  std::vector<BufferId> written{};
+
+  /// A few kernels save work if they know that no backward pass follows.
+  bool has_gradients = false;
+
+  /// Whether it gives another shape to a tensor that it writes to.
+  bool resizes = false;
+
+  bool is_random = false;
+
+  /// Whether all it does is to queue work on the device.
+  bool can_be_captured = false;
+};
+
+struct HostCall {
+  std::string label;
+  const void* object = nullptr;
+  Timing timing;
+  bool has_gradients = false;
+
+  /// Either it is handed tensors...
+  HostWork work{};
+  std::vector<ValueId> inputs{};
+
+  /// ...and unless it takes them over, they must keep the values they have now.
+  bool takes_inputs_over = false;
+
+  /// Or it makes one.
+  std::function<at::Tensor()> source{};
+  ValueId result = kNone;
+};
+
+using Instruction = std::variant<Operation, HostCall>;
+
+struct Tape {
+  std::vector<Buffer> buffers;
+  std::vector<Value> values;
+  std::vector<Instruction> instructions;
+
+  /// The buffers that an instruction is handed, and those that it makes.
+  std::vector<BufferId> inputs_of(const Operation& operation) const;
+  std::vector<BufferId> inputs_of(const Instruction& instruction) const;
+  std::vector<BufferId> results_of(const Operation& operation) const;
+  std::vector<BufferId> results_of(const Instruction& instruction) const;
+
+ private:
+  std::vector<BufferId> buffers_of(std::span<const ValueId> ids) const;
+};
+
+std::string name_of(const Operation& operation);
+std::string name_of(const Instruction& instruction);
+
+/// Says where two recordings first differ, or nothing if they do the same.
+std::optional<std::string> difference(const Tape& before, const Tape& now);
+
+}  // namespace levin::detail::compile

@@ -1,0 +1,51 @@
+#include <fmt/format.h>
+
+#include <levin/objective/report_data.h>
+
+namespace levin {
+
+TermReport with_tensors(const TermReport& term, detail::TensorMap map) {
+  auto data = std::make_shared<detail::TermData>(term.data());
+  data->term.value = detail::with_tensors(data->term.value, map);
+  for (NamedValue& metric : data->term.metrics) {
+    metric.value = detail::with_tensors(metric.value, map);
+  }
+  data->grad_norm = detail::with_tensors(data->grad_norm, map);
+
+  // In a replay, no time is the term's own.
+  data->seconds = 0;
+  if (data->current_weight) {
+    data->weight = data->current_weight();
+  }
+  return TermReport(data);
+}
+
+Report with_tensors(const Report& report, detail::TensorMap map) {
+  auto data = std::make_shared<detail::ReportData>(report.data());
+  for (at::Tensor* tensor : {&data->total, &data->base_loss,
+                             &data->base_grad_norm, &data->total_grad_norm}) {
+    *tensor = detail::with_tensors(*tensor, map);
+  }
+  for (TermReport& term : data->terms) {
+    term = with_tensors(term, map);
+  }
+  return Report(data);
+}
+
+std::string host_part(const TermReport& term) {
+  std::string text = " " + term.label();
+  for (const NamedValue& metric : term.tensors().metrics) {
+    text += fmt::format(" {}/{}", term.label(), metric.name);
+  }
+  return text;
+}
+
+std::string host_part(const Report& report) {
+  std::string text;
+  for (const TermReport& term : report.terms()) {
+    text += host_part(term);
+  }
+  return text;
+}
+
+}  // namespace levin
