@@ -12,6 +12,10 @@ endfunction()
 levin_add_benchmark(bench_side side.cpp levin_side.cpp libtorch_side.cpp)
 add_dependencies(bench_side levin_adversarial levin_gradient_penalty)
 
+# A limit should have all that this processor offers.
+levin_add_benchmark(bench_fused fused_side.cpp)
+target_compile_options(bench_fused PRIVATE -O3 -march=native -ffp-contract=fast)
+
 levin_add_benchmark(bench_ranks ranks_side.cpp)
 
 include(${PROJECT_SOURCE_DIR}/framework/cmake/find_fmt.cmake)

@@ -36,7 +36,7 @@ EAGER_CPU_TARGETS = {
     "wide_bf16": {"Levin in float32": 1.5},
 }
 COMPILED_CPU_TARGETS = {
-    "tiny": {"JAX": 1.3},
+    "tiny": {"JAX": 1.3, "the hand-fused limit": 0.67},
     "mlp": {"JAX": 1.2},
     "wide": {"JAX": 1},
     "cnn": {"JAX": 2.5, "Lightning": 3.5},
@@ -104,6 +104,9 @@ def make_row(name: str, size: Size, setup: Setup) -> Row:
     ]
     if workload["bf16"]:
         sides.append(Side("levin_float32", ("Levin in float32",), cpp("levin", bf16=False)))
+    if name == "tiny" and on_cpu:
+        command = [str(setup.programs / "bench_fused"), json.dumps(workload)]
+        sides.append(Side("hand_fused", ("the hand-fused limit",), command))
 
     reasons = left_out(name, setup.device)
     return Row(
