@@ -10,11 +10,11 @@ namespace {
 
 /// A file may include its own folder's headers, and those of lower layers.
 const std::map<std::string, int> kLayers = {
-    {"core", 0},   {"support", 1}, {"data", 2},    {"runtime", 2},
-    {"io", 3},     {"graph", 3},   {"compile", 3}, {"distributed", 4},
-    {"optim", 5},  {"plugin", 6},  {"loader", 7},  {"objective", 8},
-    {"config", 9}, {"train", 10},  {"parity", 11}, {"callbacks", 11},
-    {"app", 12}};
+    {"core", 0},   {"support", 1}, {"data", 3},    {"runtime", 2},
+    {"io", 4},     {"graph", 4},   {"compile", 4}, {"distributed", 5},
+    {"optim", 6},  {"plugin", 7},  {"loader", 8},  {"objective", 9},
+    {"config", 10}, {"train", 11},  {"parity", 12}, {"callbacks", 12},
+    {"app", 13}};
 
 fs::path framework_dir() {
   return source_dir() / "framework/levin";

@@ -6,6 +6,7 @@
 
 #include <levin/core/error.h>
 #include <levin/data/sampler.h>
+#include <levin/runtime/upload.h>
 #include <levin/support/random.h>
 
 namespace levin::detail {
@@ -41,6 +42,10 @@ Sampler::Sampler(int64_t samples, const LoaderOptions& options,
   } else {
     order_ = at::arange(samples, at::kLong);
   }
+}
+
+void Sampler::move_to(at::Device device) {
+  order_ = upload(order_, device);
 }
 
 at::Tensor Sampler::indices(int64_t batch) const {

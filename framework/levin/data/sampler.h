@@ -27,6 +27,9 @@ class LEVIN_API Sampler {
 
   int64_t batch_count() const { return batch_count_; }
 
+  /// Makes indices() lie on a device, with one copy for the whole pass.
+  void move_to(at::Device device);
+
   /// An int64 tensor of sample numbers.
   at::Tensor indices(int64_t batch) const;
 

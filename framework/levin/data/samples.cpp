@@ -2,6 +2,7 @@
 
 #include <levin/core/error.h>
 #include <levin/data/samples.h>
+#include <levin/runtime/upload.h>
 
 namespace levin::detail {
 
@@ -29,9 +30,7 @@ int64_t count_samples(const Batch& data, std::string_view caller) {
 Batch gather_samples(const Batch& data, const at::Tensor& indices) {
   Batch batch;
   for (const auto& [name, tensor] : data.fields()) {
-    batch.set(name,
-              tensor.index_select(
-                  0, tensor.is_cpu() ? indices : indices.to(tensor.device())));
+    batch.set(name, tensor.index_select(0, upload(indices, tensor.device())));
   }
   return batch;
 }

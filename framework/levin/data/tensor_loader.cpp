@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <levin/data/sampler.h>
 #include <levin/data/samples.h>
 #include <levin/data/tensor_loader.h>
@@ -17,7 +19,13 @@ TensorLoader::TensorLoader(Batch fields, LoaderOptions options)
 }
 
 NextBatch TensorLoader::open(const Pass& pass) const {
-  return [this, sampler = detail::Sampler(samples_, options_, pass),
+  detail::Sampler sampler(samples_, options_, pass);
+  const auto& fields = fields_.fields();
+  if (std::ranges::none_of(fields, &at::Tensor::is_cpu, &Batch::Field::second)) {
+    sampler.move_to(fields.front().second.device());
+  }
+
+  return [this, sampler,
           next = pass.first_batch]() mutable -> std::optional<Batch> {
     if (next >= sampler.batch_count()) {
       return std::nullopt;

@@ -1,8 +1,14 @@
+#include <ATen/ops/_foreach_clamp_max.h>
+#include <ATen/ops/_foreach_clamp_min.h>
+#include <ATen/ops/_foreach_mul.h>
+#include <ATen/ops/_foreach_norm.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/operators.h>
 #include <levin/optim/gradients.h>
 #include <levin/support/gradient_values.h>
@@ -11,22 +17,25 @@ namespace levin {
 
 at::Tensor clip_grad_norm(const NamedTensors& parameters, double limit) {
   const c10::NoGradGuard no_grad;
-  const auto gradients = detail::gradient_values(parameters);
-  if (gradients.empty()) {
+  const auto groups = detail::gradient_groups(parameters);
+  if (groups.empty()) {
     return at::zeros({});
   }
 
+  const at::Device device = groups.front().front().device();
   std::vector<at::Tensor> norms;
-  norms.reserve(gradients.size());
-  for (const auto& gradient : gradients) {
-    norms.push_back(at::linalg_vector_norm(gradient));
+  norms.reserve(groups.size());
+  for (const auto& group : groups) {
+    norms.push_back(at::stack(at::_foreach_norm(group)).to(device));
   }
-  auto norm = at::linalg_vector_norm(at::stack(norms));
+  auto norm =
+      at::linalg_vector_norm(norms.size() == 1 ? norms[0] : at::cat(norms));
 
   const auto factor = (limit / (norm + 1e-6)).clamp_max(1);  // as in PyTorch
-  if (!factor.is_cpu() || factor.item<double>() != 1) {
-    for (const auto& gradient : gradients) {
-      gradient.mul_(factor);
+  const bool may_read = factor.is_cpu() && !detail::is_recording();
+  if (!may_read || factor.item<double>() != 1) {
+    for (const auto& group : groups) {
+      at::_foreach_mul_(group, factor.to(group.front().device()));
     }
   }
   return norm;
@@ -34,8 +43,16 @@ at::Tensor clip_grad_norm(const NamedTensors& parameters, double limit) {
 
 void clip_grad_value(const NamedTensors& parameters, double limit) {
   const c10::NoGradGuard no_grad;
-  for (const auto& gradient : detail::gradient_values(parameters)) {
-    gradient.clamp_(-limit, limit);
+  for (const auto& group : detail::gradient_groups(parameters)) {
+    if (!group.front().is_cpu()) {
+      at::_foreach_clamp_min_(group, -limit);
+      at::_foreach_clamp_max_(group, limit);
+      continue;
+    }
+    // On the CPU, passes over memory cost more than calls.
+    for (const at::Tensor& gradient : group) {
+      gradient.clamp_(-limit, limit);
+    }
   }
 }
 

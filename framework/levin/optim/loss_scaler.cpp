@@ -1,7 +1,7 @@
-#include <map>
-
 #include <ATen/ops/_amp_foreach_non_finite_check_and_unscale.h>
 #include <ATen/ops/_amp_update_scale.h>
+#include <ATen/ops/_foreach_mul.h>
+#include <ATen/ops/flatten_dense_tensors.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/view_as_real.h>
 #include <ATen/ops/zeros_like.h>
@@ -30,22 +30,21 @@ at::Tensor LossScaler::unscale(const NamedTensors& parameters) {
   at::Tensor overflow = at::zeros_like(scale_);
   const at::Tensor inverse = scale_.reciprocal();
 
-  std::map<at::ScalarType, std::vector<at::Tensor>> by_type;
-  for (const at::Tensor& values : gradient_values(parameters)) {
-    const at::Tensor real =
-        values.is_complex() ? at::view_as_real(values) : values;
-    if (real.device() == scale_.device() &&
-        real.scalar_type() != at::kBFloat16) {
-      by_type[real.scalar_type()].push_back(real);
-    } else {  // LibTorch's kernel does not take these
-      real.mul_(inverse.to(real.device()));
-      overflow.logical_or_(
-          real.isfinite().all().logical_not().to(scale_.device()));
+  for (std::vector<at::Tensor>& group : gradient_groups(parameters)) {
+    for (at::Tensor& values : group) {
+      values = values.is_complex() ? at::view_as_real(values) : values;
     }
-  }
-  for (const auto& [type, gradients] : by_type) {
-    at::_amp_foreach_non_finite_check_and_unscale_(gradients, overflow,
-                                                   inverse);
+    const at::Device device = group.front().device();
+    if (device == scale_.device() &&
+        group.front().scalar_type() != at::kBFloat16) {
+      at::_amp_foreach_non_finite_check_and_unscale_(group, overflow, inverse);
+      continue;
+    }
+    // LibTorch's kernel does not take these.
+    at::_foreach_mul_(group, inverse.to(device));
+    const at::Tensor all = at::flatten_dense_tensors(group);
+    overflow.logical_or_(
+        all.isfinite().all().logical_not().to(scale_.device()));
   }
 
   has_overflowed_.clamp_min_(overflow);

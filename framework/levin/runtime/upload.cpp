@@ -41,6 +41,9 @@ at::Tensor copy_beside_compute(const at::Tensor& pinned, at::Device device) {
 }  // namespace
 
 at::Tensor upload(const at::Tensor& tensor, at::Device device) {
+  if (tensor.device() == device) {
+    return tensor;
+  }
   if (!tensor.is_cpu() || !at::accelerator::isAccelerator(device.type()) ||
       tensor.layout() != at::kStrided || tensor.requires_grad()) {
     return tensor.to(device);

@@ -4,7 +4,7 @@
 
 namespace levin::detail {
 
-/// A copy of `tensor` on `device`. From the CPU it goes through pinned memory,
+/// `tensor` on `device`. From the CPU it goes through pinned memory,
 /// so the host does not wait for it. A large one travels on a stream of its
 /// own, beside the work that the device has been given already.
 at::Tensor upload(const at::Tensor& tensor, at::Device device);

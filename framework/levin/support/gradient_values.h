@@ -8,8 +8,11 @@
 
 namespace levin::detail {
 
-/// Each gradient's values, as dense tensors that can be changed in place.
-std::vector<at::Tensor> gradient_values(const NamedTensors& parameters);
+/// Each gradient's values, as dense tensors that can be changed in place. Those
+/// of a group have one type and one device, so a _foreach_ call on it is one
+/// kernel.
+std::vector<std::vector<at::Tensor>> gradient_groups(
+    const NamedTensors& parameters);
 
 void scale_gradients(const NamedTensors& parameters, double factor);
 

@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include <ATen/ops/stack.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
-#include <levin/operators.h>
 #include <levin/train/log/meter.h>
 
 namespace levin::detail {
@@ -16,14 +16,6 @@ double combined(double a, double b, Reduction reduction) {
     return a + b;
   }
   return reduction == Reduction::kMin ? std::min(a, b) : std::max(a, b);
-}
-
-at::Tensor combined(const at::Tensor& a, const at::Tensor& b,
-                    Reduction reduction) {
-  if (reduction == Reduction::kMean || reduction == Reduction::kSum) {
-    return a + b;
-  }
-  return reduction == Reduction::kMin ? a.minimum(b) : a.maximum(b);
 }
 
 }  // namespace
@@ -57,15 +49,12 @@ void Meter::add(const LoggedValue& logged, double value_weight,
     return;  // the mean of no items is NaN, and must not poison the sum
   }
 
-  const double number = is_mean ? logged.number * value_weight : logged.number;
-  if (!logged.tensor.defined()) {
-    merge({.total = number, .weight = value_weight, .count = 1}, reduction);
+  if (logged.tensor.defined() || !unread.empty()) {
+    unread.push_back({.value = logged, .weight = value_weight});
     return;
   }
-  const auto value = logged.tensor * number;
-  on_device =
-      on_device.defined() ? combined(on_device, value, reduction) : value;
-  weight += value_weight;
+  const double number = is_mean ? logged.number * value_weight : logged.number;
+  merge({.total = number, .weight = value_weight, .count = 1}, reduction);
 }
 
 void Meter::merge(const Meter& other, Reduction reduction) {
@@ -76,18 +65,36 @@ void Meter::merge(const Meter& other, Reduction reduction) {
   }
 }
 
-Meter Meter::read_back(Reduction reduction) const {
-  Meter plain{.total = total, .weight = weight, .count = count};
-  if (on_device.defined()) {
-    plain.merge({.total = on_device.item<double>(), .count = 1}, reduction);
-  }
-  return plain;
-}
-
 double Meter::result(Reduction reduction) const {
-  const Meter plain = read_back(reduction);
+  Meter plain = *this;
+  read_back({{{&plain, reduction}}});
   return reduction == Reduction::kMean ? plain.total / plain.weight
                                        : plain.total;
+}
+
+void read_back(std::span<const std::pair<Meter*, Reduction>> meters) {
+  std::vector<at::Tensor> scalars;
+  for (const auto& [meter, reduction] : meters) {
+    for (const auto& [value, weight] : meter->unread) {
+      if (value.tensor.defined()) {
+        scalars.push_back(scalars.empty()
+                              ? value.tensor
+                              : value.tensor.to(scalars.front().device()));
+      }
+    }
+  }
+  if (scalars.empty()) {
+    return;
+  }
+
+  const at::Tensor numbers = at::stack(scalars).cpu();
+  const double* next = numbers.const_data_ptr<double>();
+  for (const auto& [meter, reduction] : meters) {
+    for (const auto& [value, weight] : std::exchange(meter->unread, {})) {
+      const double factor = value.tensor.defined() ? *next++ : 1;
+      meter->add({.number = value.number * factor}, weight, reduction);
+    }
+  }
 }
 
 }  // namespace levin::detail

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
 
 #include <levin/core/group.h>
 #include <levin/core/tensor.h>
@@ -23,21 +26,31 @@ struct LoggedValue {
   double read() const;
 };
 
-/// A running reduction in float64.
+/// A running reduction in float64. Values on a device wait until they are read,
+/// and are then added in their order. So when that is does not change a bit.
 struct Meter {
+  struct Unread {
+    LoggedValue value;
+    double weight;
+  };
+
   double total = 0;
   double weight = 0;
   int64_t count = 0;
-  at::Tensor on_device{};
+  std::vector<Unread> unread{};
 
-  bool empty() const { return count == 0 && !on_device.defined(); }
+  bool empty() const { return count == 0 && unread.empty(); }
 
   void add(const LoggedValue& logged, double value_weight, Reduction reduction);
+
+  /// Neither meter may have unread values.
   void merge(const Meter& other, Reduction reduction);
 
-  /// A copy of the meter in which the sum on the device has been read back.
-  Meter read_back(Reduction reduction) const;
+  /// It waits for the device, if there are unread values.
   double result(Reduction reduction) const;
 };
+
+/// Reads the unread values of all these meters with one wait for the device.
+void read_back(std::span<const std::pair<Meter*, Reduction>> meters);
 
 }  // namespace levin::detail

@@ -18,6 +18,9 @@ constexpr std::string_view kStepSuffix = "_step";
 // A saved entry is a row of its style and then its two meters.
 constexpr int64_t kSavedColumns = 10;
 
+// It bounds the memory of a long epoch that writes no row.
+constexpr size_t kMostUnread = 4096;
+
 void check_name(std::string_view name) {
   const bool has_control = std::ranges::any_of(name, [](char letter) {
     return static_cast<unsigned char>(letter) < 0x20;
@@ -87,6 +90,19 @@ void MeterSet::record(Entry& entry, const LoggedValue& logged, double weight) {
     entry.step.add(logged, weight, entry.style.reduce);
   }
   reduced_step_.reset();
+
+  if (entry.epoch.unread.size() >= kMostUnread) {
+    read_back(entries_);
+  }
+}
+
+void MeterSet::read_back(std::vector<Entry>& entries) {
+  std::vector<std::pair<Meter*, Reduction>> meters;
+  for (Entry& entry : entries) {
+    meters.emplace_back(&entry.step, entry.style.reduce);
+    meters.emplace_back(&entry.epoch, entry.style.reduce);
+  }
+  detail::read_back(meters);
 }
 
 void MeterSet::begin_step() {
@@ -121,7 +137,8 @@ std::optional<double> MeterSet::step_value(std::string_view name) const {
 }
 
 std::vector<MeterSet::Entry> MeterSet::reduced_entries(
-    const Group& group) const {
+    const Group& group) {
+  read_back(entries_);
   if (group.size() == 1) {
     return entries_;
   }
@@ -185,11 +202,13 @@ void MeterSet::save(StateDict& state) const {
     ((*next++ = static_cast<double>(values)), ...);
   };
 
-  for (const auto& [name, style, step, epoch] : entries_) {
+  std::vector<Entry> entries = entries_;
+  read_back(entries);
+  for (const auto& [name, style, step, epoch] : entries) {
     names += name + '\n';
     put(style.on_step, style.on_epoch, style.reduce, style.is_builtin);
     for (const Meter& meter :
-         {step.read_back(style.reduce), epoch.read_back(style.reduce)}) {
+         {step, epoch}) {
       put(meter.total, meter.weight, meter.count);
     }
   }

@@ -76,11 +76,13 @@ class MeterSet {
     Meter epoch{};
   };
 
+  static void read_back(std::vector<Entry>& entries);
+
   void merge(const StateDict& state);
   size_t find_or_add(std::string_view name, const LogStyle& style);
   void record(Entry& entry, const LoggedValue& logged, double weight);
   std::string step_name(const Entry& entry) const;
-  std::vector<Entry> reduced_entries(const Group& group) const;
+  std::vector<Entry> reduced_entries(const Group& group);
 
   std::string suffix_;
   std::vector<Entry> entries_;
