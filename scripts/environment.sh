@@ -52,3 +52,9 @@ use_toolchain() {
   # Without these, ccache refuses every file that uses a precompiled header.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 }
+
+# Conda would refuse these packages on a machine that has no driver, such as a
+# cluster's login node.
+use_cuda_toolchain() {
+  CONDA_OVERRIDE_CUDA=12.9 use_toolchain "$1/environment-cuda.yml"
+}

@@ -63,7 +63,7 @@ void use_embedding(Layers& model) {
   auto table = model.add(nn::Embedding(4, 5));
   auto norm = model.add(nn::LayerNorm(nn::LayerNormOptions({5})));
   model.forward = [table, norm](const Tensor& x) mutable {
-    const Tensor order = x.argsort(1);
+    const Tensor order = x.argsort(int64_t{1});
     return norm(table(order)).index({order.select(1, 0)}).cumsum(1);
   };
 }
@@ -213,6 +213,10 @@ TEST_CASE("torch::nn's layers compile unchanged") {
        {"writes to views", use_writes_to_views},
        {"host and device", use_host_and_device}}));
   CAPTURE(name);
+  if (name == "lstm" && device().is_privateuseone()) {
+    return;  // the simulated device has no fused cells
+  }
+
   // A GPU has no deterministic cumsum.
   const bool is_deterministic = name != "embedding";
   check_compiles<Layers>(
@@ -259,7 +263,7 @@ TEST_CASE("the shipped terms compile") {
       R"("regularizers": [{"name": "l1"}, {"name": "l2"},
                           {"name": "elastic_net"}, {"name": "entropy"}])",
       R"("regularizers": [{"name": "orthogonality"},
-          {"name": "orthogonality", "label": "spectral",
+          {"name": "orthogonality", "as": "spectral",
            "options": {"mode": "spectral"}}])",
       R"("regularizers": [
           {"name": "kl_divergence", "options": {"reference_field": "other"}},

@@ -88,7 +88,7 @@ TEST_CASE("a step that cannot be replayed runs eagerly, after one notice") {
          std::array<float, 2> values = {1, static_cast<float>(model.calls)};
          return model.scaled(batch, torch::from_blob(values.data(), {2}).sum());
        }},
-      {"aten::mul.Tensor was",
+      {"aten::mul.Scalar was",
        [](Probe& model, const Batch& batch) {
          return model.scaled(batch, model.number *= 0.9);
        }},
@@ -223,7 +223,7 @@ TEST_CASE("a spot check finds a number that changed unannounced") {
   session.model->number = 0.25;
   CHECK_THROWS_WITH(
       session.train(100),
-      ContainsSubstring("aten::mul.Tensor was 1 and is now 0.25") &&
+      ContainsSubstring("aten::mul.Scalar was 1. and is now 0.25") &&
           ContainsSubstring("in doubt") && ContainsSubstring("recompile()"));
 }
 

@@ -11,11 +11,15 @@ TEST_CASE("one and two ranks on accelerators end as one on the CPU does") {
   configs.emplace("graphs", scenario("classify_graphs", R"({
       "optimizer": {"name": "sgd", "options": {"lr": 0.1}},
       "metrics": [{"name": "accuracy"}], "model": {"is_padded": true}})"));
+  configs.merge(replayable_ways());
   const Job cpu;
   cpu.run_on(1, configs);
 
-  for (auto& entry : configs) {
-    entry.second = entry.second.with("trainer.accelerator", "gpu");
+  for (auto& [way, config] : configs) {
+    config = config.with("trainer.accelerator", "gpu");
+    if (way.starts_with("replayable")) {
+      config = compiled(config);
+    }
   }
   for (int size = 1; size <= std::min(gpus, 2); ++size) {
     const Job job;

@@ -51,6 +51,28 @@ TEST_CASE("1, 2 and 3 ranks end with the same weights and metrics") {
   }
 }
 
+TEST_CASE("compiled steps on 3 ranks end as eager ones on 1 rank do") {
+  Configs configs = replayable_ways();
+  const Job alone;
+  alone.run_on(1, configs);
+
+  for (auto& entry : configs) {
+    entry.second = compiled(entry.second);
+  }
+  const Job job;
+  job.run_on(3, configs);
+  for (const auto& entry : configs) {
+    const std::string& way = entry.first;
+    CAPTURE(way);
+    check_same_end(alone.seen(way, 0), job.seen(way, 0), 1e-10);
+    check_same_end(job.seen(way, 0), job.seen(way, 2), 0);
+    if (way != "replayable_adversarial") {
+      CHECK(job.seen(way, 0).integer("calls") <
+            alone.seen(way, 0).integer("calls"));
+    }
+  }
+}
+
 TEST_CASE(
     "in float32, with fractional weights, ranks differ only by rounding") {
   const Configs configs = {{"narrow", scenario("classify", R"({

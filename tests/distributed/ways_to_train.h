@@ -26,6 +26,23 @@ inline Options adversarial_example() {
       .with("losses[0].options.regularizers[0].options.mix", "mix");
 }
 
+inline Options compiled(const Options& config) {
+  return config.with("trainer.compile", "strict");
+}
+
+/// The ways whose steps can be replayed.
+inline Configs replayable_ways() {
+  const auto replayable = [](std::string_view more) {
+    return classifier(more).with("model.is_replayable", "true");
+  };
+  return {{"replayable", replayable(R"({"trainer": {"bucket_cap_mb": 0},
+                                        "model": {"way": "meddling"}})")},
+          {"replayable_windows", replayable(R"({"trainer": {
+               "accumulate_grad_batches": 2, "gradient_clip_val": 0.2}})")},
+          {"replayable_manual", replayable(R"({"model": {"way": "manual"}})")},
+          {"replayable_adversarial", adversarial_example()}};
+}
+
 inline Configs ways_to_train() {
   return {{"plain", classifier("{}")},
           {"small_buckets", classifier(R"({

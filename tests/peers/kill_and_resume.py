@@ -13,12 +13,13 @@ from safetensors.numpy import load_file
 
 # Wall-clock times, and the name of the event file, which holds one.
 CLOCKS = ("seconds", "#tensorboard/")
+FLAGS = sys.argv[2:]
 
 
 def start(folder: Path) -> subprocess.Popen:
     """Returns once the program has loaded and is about to train."""
     process = subprocess.Popen(
-        command(folder, "--trainer.enable_model_summary=true"),
+        command(folder, "--trainer.enable_model_summary=true", *FLAGS),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -87,16 +87,16 @@ TEST_CASE("the calls for scaling and clipping do not grow with the model") {
 
 TEST_CASE("a replay is one launch, however deep the model is") {
   const auto counts = [](int depth) {
-    Session<> session(
-        quiet(R"({"trainer": {"compile": "strict"}})"), [depth](Probe& probe) {
-          probe.step = [depth](Probe& model, const Batch& batch) {
-            Tensor y = model.forward(batch["x"]);
-            for (int i = 0; i < depth; ++i) {
-              y = model.dropout(y).sin();
-            }
-            return Step{.loss = y.mean()};
-          };
-        });
+    Session<> session(quiet(R"({"trainer": {"compile": "strict"}})"),
+                      [depth](Probe& probe) {
+                        probe.step = [depth](Probe& model, const Batch& batch) {
+                          Tensor y = model.forward(batch["x"]);
+                          for (int i = 0; i < depth; ++i) {
+                            y = model.dropout(y).sin();
+                          }
+                          return Step{.loss = y.mean()};
+                        };
+                      });
     return counts_after(session, 12);
   };
   const Counts shallow = counts(1);
@@ -115,9 +115,9 @@ TEST_CASE("data that lies on the device is shuffled there without a wait") {
 }
 
 TEST_CASE("a bad loss is reported with its step, and changes no weight") {
-  Session<> session(with_everything_on().with("trainer.compile",
-                                              GENERATE("false", "strict")),
-                    log_in_step);
+  Session<> session(
+      with_everything_on().with("trainer.compile", GENERATE("false", "strict")),
+      log_in_step);
   session.train(13);
   const Tensor before = session.model->head->weight.clone();
 

@@ -36,9 +36,12 @@ void recall(const WeakStorage& loan, const at::Tensor& owner) {
 }  // namespace
 
 CapturedPhase::CapturedPhase(const Tape& tape, const Phase& phase,
-                             at::Device device,
+                             at::Device device, Frame& first_frame,
                              std::vector<c10::Storage>& fixed) {
+  // A back end may run the kernels while it captures them.
   find_inputs(tape, phase, device, fixed);
+  copy_inputs(first_frame, Direction::kIn);
+
   Frame frame(tape);
   for (size_t id = 0; id < fixed.size(); ++id) {
     frame.bind(static_cast<BufferId>(id), fixed[id]);
@@ -100,35 +103,33 @@ void CapturedPhase::find_inputs(const Tape& tape, const Phase& phase,
   }
 }
 
-void CapturedPhase::launch(Frame& frame) {
+void CapturedPhase::copy_inputs(Frame& frame, Direction direction) const {
   const c10::impl::ExcludeDispatchKeyGuard below_autograd(
       c10::autograd_dispatch_keyset_with_ADInplaceOrView);
-
-  // The storage of a gradient may be shorter than it was, if it is a view.
-  const auto copy = [&](const Input& input, bool is_inward) {
+  for (const Input& input : inputs_) {
+    if (direction == Direction::kOut && !input.is_written) {
+      continue;
+    }
+    // The storage of a gradient may be shorter than it was, if it is a view.
     const c10::Storage& storage = frame.storage(input.buffer);
     const size_t size = std::min(storage.nbytes(), input.bytes.nbytes());
     const at::Tensor outer = as_bytes(storage, size);
     const at::Tensor inner = as_bytes(input.bytes.storage(), size);
-    is_inward ? inner.copy_(outer) : outer.copy_(inner);
-  };
+    direction == Direction::kIn ? inner.copy_(outer) : outer.copy_(inner);
+  }
+}
 
+void CapturedPhase::launch(Frame& frame) {
   for (const Result& result : results_) {
     if (result.loan) {
       recall(*result.loan, result.bytes);
     }
   }
-  for (const Input& input : inputs_) {
-    copy(input, /*is_inward=*/true);
-  }
 
+  copy_inputs(frame, Direction::kIn);
   graph_->launch();
+  copy_inputs(frame, Direction::kOut);
 
-  for (const Input& input : inputs_) {
-    if (input.is_written) {
-      copy(input, /*is_inward=*/false);
-    }
-  }
   for (Result& result : results_) {
     c10::Storage loan = lend(result.bytes.storage());
     result.loan = loan.getWeakStorageImpl();

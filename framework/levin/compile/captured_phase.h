@@ -16,7 +16,7 @@ class CapturedPhase {
   /// `fixed` has, by buffer, the memory of the earlier graphs' results, and
   /// gains this one's. It throws what the device throws if the capture fails.
   CapturedPhase(const Tape& tape, const Phase& phase, at::Device device,
-                std::vector<c10::Storage>& fixed);
+                Frame& first_frame, std::vector<c10::Storage>& fixed);
 
   void launch(Frame& frame);
 
@@ -35,6 +35,9 @@ class CapturedPhase {
 
   void find_inputs(const Tape& tape, const Phase& phase, at::Device device,
                    const std::vector<c10::Storage>& fixed);
+
+  enum class Direction : uint8_t { kIn, kOut };
+  void copy_inputs(Frame& frame, Direction direction) const;
 
   std::vector<Input> inputs_;
   std::vector<Result> results_;

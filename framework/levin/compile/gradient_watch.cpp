@@ -63,9 +63,10 @@ void GradientWatch::begin_stretch() {
 }
 
 void GradientWatch::prepend(HostCall call) {
+  auto& all = tape_.instructions;
   const auto position = static_cast<std::ptrdiff_t>(stretch_start_++);
-  tape_.instructions.insert(tape_.instructions.begin() + position,
-                            std::move(call));
+  all.emplace_back(std::move(call));
+  std::rotate(all.begin() + position, all.end() - 1, all.end());
 }
 
 void GradientWatch::fetch_if_gradient(const at::Tensor& tensor) {

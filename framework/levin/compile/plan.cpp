@@ -45,7 +45,7 @@ void Plan::replay(const Batch& batch) {
     frame.bind(id++, field.second);
   }
   for (size_t i = 0; i < phases_.size(); ++i) {
-    if (CapturedPhase* graph = captured(i)) {
+    if (CapturedPhase* graph = captured(i, frame)) {
       graph->launch(frame);
       continue;
     }
@@ -55,12 +55,12 @@ void Plan::replay(const Batch& batch) {
   }
 }
 
-CapturedPhase* Plan::captured(size_t position) {
+CapturedPhase* Plan::captured(size_t position, Frame& frame) {
   Phase& phase = phases_[position];
   if (phase.is_graph && !graphs_[position]) {
     try {
       graphs_[position] =
-          std::make_unique<CapturedPhase>(tape_, phase, device_, fixed_);
+          std::make_unique<CapturedPhase>(tape_, phase, device_, frame, fixed_);
     } catch (const c10::Error& error) {
       phase.is_graph = false;
       notice(

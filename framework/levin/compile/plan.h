@@ -29,7 +29,7 @@ class Plan {
 
  private:
   /// Returns null if the phase is to run through the dispatcher.
-  CapturedPhase* captured(size_t phase);
+  CapturedPhase* captured(size_t position, Frame& frame);
   void run(const Task& task, Frame& frame) const;
 
   Tape tape_;

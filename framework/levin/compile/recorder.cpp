@@ -86,11 +86,7 @@ class Recorder::Pause {
   Recorder& recorder_;
 };
 
-// Without its threads, autograd runs a device's backward pass on this one.
-Recorder::Recorder(const RecorderOptions& options)
-    : options_(options),
-      was_multithreaded_(
-          c10::AutogradState::get_tls_state().get_multithreading_enabled()) {
+Recorder::Recorder(const RecorderOptions& options) : options_(options) {
   const Pause pause(*this);
   random_.watch(global_generator());
   random_.watch(global_generator(options.device));
@@ -102,13 +98,10 @@ Recorder::Recorder(const RecorderOptions& options)
                     "runs in a process where another library has taken "
                     "LibTorch's dispatch key Fake"};
   }
-  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
 }
 
 Recorder::~Recorder() {
   make_current(nullptr);
-  c10::AutogradState::get_tls_state().set_multithreading_enabled(
-      was_multithreaded_);
 }
 
 Recorder* Recorder::current() {

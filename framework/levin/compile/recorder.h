@@ -2,8 +2,6 @@
 
 #include <optional>
 
-#include <c10/core/AutogradState.h>
-
 #include <levin/compile/gradient_watch.h>
 #include <levin/compile/random_watch.h>
 
@@ -28,7 +26,8 @@ struct RecorderOptions {
 /// does, and after a Refusal it just goes on unrecorded.
 ///
 /// It sits on a dispatch key below autograd, so it sees forward, backward and
-/// double backward as one flat list of operations.
+/// double backward as one flat list of operations. Autograd's own threads must
+/// be off, as they are in a run.
 class Recorder {
  public:
   explicit Recorder(const RecorderOptions& options);
@@ -84,7 +83,6 @@ class Recorder {
   RandomWatch random_;
   std::optional<Refusal> refusal_;
   bool has_been_cut_ = false;
-  bool was_multithreaded_;
 };
 
 }  // namespace levin::detail::compile

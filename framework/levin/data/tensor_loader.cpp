@@ -21,7 +21,8 @@ TensorLoader::TensorLoader(Batch fields, LoaderOptions options)
 NextBatch TensorLoader::open(const Pass& pass) const {
   detail::Sampler sampler(samples_, options_, pass);
   const auto& fields = fields_.fields();
-  if (std::ranges::none_of(fields, &at::Tensor::is_cpu, &Batch::Field::second)) {
+  if (std::ranges::none_of(fields, &at::Tensor::is_cpu,
+                           &Batch::Field::second)) {
     sampler.move_to(fields.front().second.device());
   }
 

@@ -13,6 +13,7 @@ class Classifier : public levin::Module {
  public:
   explicit Classifier(const Options& options)
       : way_(options.get("way", "plain")),
+        is_replayable_(options.get("is_replayable", false)),
         head_(register_module("head", nn::Linear(8, options.get("width", 3)))) {
     register_module("unused", nn::Linear(2, 2));
     register_parameter("alias", twice_->weight);
@@ -40,10 +41,7 @@ class Classifier : public levin::Module {
   }
 
   Step training_step(const Batch& batch) override {
-    const auto epoch = "ids/" + std::to_string(run().current_epoch());
-    seen.set(epoch, seen.contains(epoch)
-                        ? torch::cat({seen.tensor(epoch), batch["id"]})
-                        : batch["id"]);
+    seen.set_integer("calls", ++calls_);
     seen.set_integer("threads", torch::get_num_threads());
 
     Step step = validation_step(batch);
@@ -66,6 +64,14 @@ class Classifier : public levin::Module {
             .weight = tokens.item<double>()};
   }
 
+  void on_train_batch_end(levin::Run& run, const Step&,
+                          const Batch& batch) override {
+    const auto epoch = "ids/" + std::to_string(run.current_epoch());
+    seen.set(epoch, seen.contains(epoch)
+                        ? torch::cat({seen.tensor(epoch), batch["id"]})
+                        : batch["id"]);
+  }
+
   // By now the buckets are on their way.
   void on_after_backward(levin::Run&) override {
     if (way_ == "meddling") {
@@ -86,7 +92,7 @@ class Classifier : public levin::Module {
  private:
   Tensor forward(const Tensor& x, const Tensor& is_rare) {
     auto hidden = twice_(twice_(input_(x + offset_).tanh()).tanh());
-    if (is_rare.any().item<bool>()) {
+    if (is_replayable_ || is_rare.any().item<bool>()) {
       hidden = hidden + (is_rare.unsqueeze(1) * rare_(hidden));
     }
     if (norm_) {
@@ -104,6 +110,10 @@ class Classifier : public levin::Module {
     log(stage + "samples", static_cast<double>(batch.size()),
         {.reduce = Reduction::kSum});
 
+    if (is_replayable_) {
+      return;
+    }
+
     // Some ranks never log this name.
     if (const auto rare = losses.masked_select(batch["is_rare"]);
         rare.numel() > 0) {
@@ -117,11 +127,15 @@ class Classifier : public levin::Module {
       levin::clip_grad_norm(optimizer.parameters(), 0.1);
       optimizer.step();
       optimizer.zero_grad();
-      optimizer.set_lr(0.9 * optimizer.lr());
+      if (!is_replayable_) {
+        optimizer.set_lr(0.9 * optimizer.lr());
+      }
     }
   }
 
   std::string way_;
+  bool is_replayable_;  // it then reads no values
+  int64_t calls_ = 0;
   Tensor offset_ = register_buffer("offset", torch::randn({4}));
   nn::Linear input_ = register_module("input", nn::Linear(4, 8));
   nn::Linear twice_ = register_module("twice", nn::Linear(8, 8));

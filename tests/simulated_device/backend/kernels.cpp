@@ -180,6 +180,15 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_has_compatible_shallow_copy_type", &can_replace_data);
 }
 
+// LibTorch would resolve such a view by copying it, without end.
+TORCH_LIBRARY_IMPL(aten, Conjugate, library) {
+  library.impl("_copy_from", torch::CppFunction::makeFallthrough());
+}
+
+TORCH_LIBRARY_IMPL(aten, Negative, library) {
+  library.impl("_copy_from", torch::CppFunction::makeFallthrough());
+}
+
 TORCH_LIBRARY_IMPL(aten, SparsePrivateUse1, library) {
   borrow_kernels(library, c10::DispatchKey::SparseCPU);
   library.impl("copy_", &copy_sparse);

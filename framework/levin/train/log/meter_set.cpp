@@ -136,8 +136,7 @@ std::optional<double> MeterSet::step_value(std::string_view name) const {
   return entry.step.result(entry.style.reduce);
 }
 
-std::vector<MeterSet::Entry> MeterSet::reduced_entries(
-    const Group& group) {
+std::vector<MeterSet::Entry> MeterSet::reduced_entries(const Group& group) {
   read_back(entries_);
   if (group.size() == 1) {
     return entries_;
@@ -207,8 +206,7 @@ void MeterSet::save(StateDict& state) const {
   for (const auto& [name, style, step, epoch] : entries) {
     names += name + '\n';
     put(style.on_step, style.on_epoch, style.reduce, style.is_builtin);
-    for (const Meter& meter :
-         {step, epoch}) {
+    for (const Meter& meter : {step, epoch}) {
       put(meter.total, meter.weight, meter.count);
     }
   }

@@ -32,7 +32,7 @@ void StepReporter::in_step(std::string_view name, Hook hook, const Call& call,
 
 void StepReporter::after_forward(const Step& step) {
   on_host(
-      {"weighing logged values by", Timing::kAfter},
+      {"logging with Step::weight", Timing::kAfter},
       [this](double weight) { meters_.commit(weight); },
       step.weight.value_or(0));
 }
