@@ -65,8 +65,10 @@ TEST_CASE("a Stepper resumes in mid-window, with the program's own state") {
 TEST_CASE("a Stepper goes on after a batch that threw") {
   Scalar model;
   model.w.detach().fill_(3);
+  // On a GPU, the error for a bad loss comes later.
   levin::Stepper stepper(
-      model, descending(R"({"trainer": {"accumulate_grad_batches": 2}})"));
+      model,
+      on_cpu(descending(R"({"trainer": {"accumulate_grad_batches": 2}})")));
   const auto fail_twice = [&] {
     CHECK_THROWS_WITH(stepper.step({{"x", numbers("[1, 1, 1]") * NAN}}),
                       ContainsSubstring("the loss at step 0 is nan"));

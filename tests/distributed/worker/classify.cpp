@@ -41,8 +41,8 @@ class Classifier : public levin::Module {
   }
 
   Step training_step(const Batch& batch) override {
-    seen.set_integer("calls", ++calls_);
-    seen.set_integer("threads", torch::get_num_threads());
+    ++calls_;
+    threads_ = torch::get_num_threads();
 
     Step step = validation_step(batch);
     if (way_ == "manual") {
@@ -85,6 +85,8 @@ class Classifier : public levin::Module {
 
   void on_train_end(levin::Run& run) override {
     seen.set_integer("step", run.global_step());
+    seen.set_integer("calls", calls_);
+    seen.set_integer("threads", threads_);
   }
 
   StateDict seen;
@@ -136,6 +138,7 @@ class Classifier : public levin::Module {
   std::string way_;
   bool is_replayable_;  // it then reads no values
   int64_t calls_ = 0;
+  int threads_ = 0;
   Tensor offset_ = register_buffer("offset", torch::randn({4}));
   nn::Linear input_ = register_module("input", nn::Linear(4, 8));
   nn::Linear twice_ = register_module("twice", nn::Linear(8, 8));
