@@ -13,6 +13,7 @@ levin_add_example(gan)
 levin_add_example(graph)
 levin_add_example(hetero_graph)
 levin_add_example(own_loop)
+levin_add_example(pinn)
 
 add_subdirectory(custom_regularizer)
 add_dependencies(custom_regularizer levin_installed)

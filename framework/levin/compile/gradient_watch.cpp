@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -52,6 +53,9 @@ void GradientWatch::take_snapshot(size_t leaf) {
       gradient.defined() ? gradient.variable_data() : gradient;
   if (gradient.defined() && is_plain(gradient)) {
     unfetched_.emplace(gradient.storage().unsafeGetStorageImpl(), leaf);
+    if (gradient.is_view()) {
+      borrowed_.push_back(leaves_[leaf].before);
+    }
   }
 }
 
@@ -73,29 +77,39 @@ void GradientWatch::fetch_if_gradient(const at::Tensor& tensor) {
   if (!is_plain(tensor)) {
     return;
   }
-  const auto found = unfetched_.find(tensor.storage().unsafeGetStorageImpl());
-  if (found == unfetched_.end()) {
+  // On several ranks, the gradients of a bucket are views of one storage.
+  const c10::StorageImpl* storage = tensor.storage().unsafeGetStorageImpl();
+  std::set<size_t> sharing;
+  for (auto [next, end] = unfetched_.equal_range(storage); next != end;
+       ++next) {
+    sharing.insert(next->second);
+  }
+  if (sharing.empty()) {
     return;
   }
-  if (unfetched_.count(found->first) > 1) {
-    throw Refusal{.cause = "reads gradients that share their memory"};
-  }
+  unfetched_.erase(storage);
 
-  const size_t leaf = found->second;
-  const at::Tensor& gradient = leaves_[leaf].before;
-  unfetched_.erase(found);
-  prepend({.label = fmt::format("fetching gradient {}", leaf),
+  std::vector<std::pair<WeakTensor, Geometry>> expected;
+  expected.reserve(sharing.size());
+  for (const size_t leaf : sharing) {
+    expected.emplace_back(leaves_[leaf].parameter,
+                          Geometry::of(leaves_[leaf].before));
+  }
+  const auto fetch = [expected] {
+    at::Tensor first = gradient_of(expected.front().first);
+    for (const auto& [parameter, geometry] : expected) {
+      const at::Tensor now = gradient_of(parameter);
+      if (!geometry.describes(now) || !now.is_alias_of(first)) {
+        fail_on_other_gradients();
+      }
+    }
+    return first;
+  };
+  prepend({.label = fmt::format("fetching gradients {}", sharing),
            .timing = Timing::kBefore,
-           .source =
-               [parameter = WeakTensor(leaves_[leaf].parameter),
-                geometry = Geometry::of(gradient)] {
-                 at::Tensor now = gradient_of(parameter);
-                 if (!geometry.describes(now)) {
-                   fail_on_other_gradients();
-                 }
-                 return now;
-               },
-           .result = buffers_.add(gradient, Buffer::Kind::kFed)});
+           .source = fetch,
+           .result = buffers_.add(leaves_[*sharing.begin()].before,
+                                  Buffer::Kind::kFed)});
 }
 
 void GradientWatch::end_stretch() {
@@ -176,7 +190,7 @@ void GradientWatch::record_assignment(const std::vector<size_t>& changed) {
 
 std::vector<at::Tensor> GradientWatch::finish(Guards& guards) {
   std::vector<std::pair<WeakTensor, bool>> expected;
-  std::vector<at::Tensor> gradients;
+  std::vector<at::Tensor> gradients = std::exchange(borrowed_, {});
   for (const Leaf& leaf : std::exchange(leaves_, {})) {
     expected.emplace_back(leaf.parameter, leaf.had_gradient_at_first);
     const at::Tensor& gradient = leaf.parameter.grad();

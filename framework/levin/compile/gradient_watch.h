@@ -28,7 +28,7 @@ class GradientWatch {
   void fetch_if_gradient(const at::Tensor& tensor);
 
   /// Guards which parameters had a gradient when the step began, and returns
-  /// the gradients that they have now.
+  /// the gradients that may outlive it.
   std::vector<at::Tensor> finish(Guards& guards);
 
  private:
@@ -50,6 +50,9 @@ class GradientWatch {
   std::unordered_set<const c10::TensorImpl*> watched_;
   std::unordered_multimap<const c10::StorageImpl*, size_t> unfetched_;
   size_t stretch_start_ = 0;
+
+  /// Gradients in memory that something else owns, such as a bucket.
+  std::vector<at::Tensor> borrowed_;
 };
 
 }  // namespace levin::detail::compile
