@@ -38,7 +38,7 @@ Step CompiledStep::run(const StepCall& call, Batch& batch, StepBody body) {
   Candidate* candidate = find_plan(form, reason);
   if (candidate != nullptr && candidate->is_confirmed &&
       !candidate->is_in_doubt && candidate->replays < candidate->next_check) {
-    form.was_replayed = true;
+    form.has_paid = true;
     form.recordings_since_replay = 0;
     return replay(*candidate, call, batch);
   }
@@ -71,15 +71,14 @@ Step CompiledStep::run(const StepCall& call, Batch& batch, StepBody body) {
 void CompiledStep::apply_invalidation() {
   last_invalidation_ = std::exchange(invalidation_, {});
   for (auto& [key, form] : forms_) {
-    // Recording has not paid for a form that was gone before its first replay.
-    if (form.was_replayed) {
+    if (form.has_paid) {
       form.patience = 0;
     } else if (form.sightings > form.patience || form.patience == 0) {
       form.patience = (2 * form.patience) + 1;
     }
     form.sightings = 0;
     form.recordings_since_replay = 0;
-    form.was_replayed = false;
+    form.has_paid = false;
 
     std::erase_if(form.candidates, [](const Candidate& candidate) {
       return !candidate.was_used || !candidate.plan->is_usable();
@@ -183,6 +182,7 @@ void CompiledStep::take(Recording recording, Form& form, Candidate* candidate,
   if (!change) {
     failures_in_a_row_ = 0;
     candidate->plan->set_guards(std::move(recording.guards));
+    form.has_paid = form.has_paid || !candidate->is_confirmed;
     candidate->is_confirmed = true;
     candidate->is_in_doubt = false;
     candidate->unchecked_since.reset();

@@ -52,7 +52,9 @@ class CompiledStep {
     int64_t sightings = 0;
 
     int recordings_since_replay = 0;
-    bool was_replayed = false;  // since the last invalidation
+
+    /// Whether it was replayed since the last invalidation, or got its plan.
+    bool has_paid = false;
   };
 
   struct Outcome {
