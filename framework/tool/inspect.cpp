@@ -22,6 +22,14 @@ void print_section(std::string_view title, const TableRows& rows,
   }
 }
 
+/// Of a large tensor only the shape is shown, unless that must be put together
+/// from parts, whose names have an @.
+bool is_shown(std::string_view name, uint64_t bytes) {
+  constexpr uint64_t kSmall = 4096;
+  return bytes <= kSmall || name.starts_with("levin/results/") ||
+         name.find('@') != std::string_view::npos;
+}
+
 TableRows weight_rows(const StateDict& weights) {
   TableRows rows;
   for (const auto& name : weights.names()) {
@@ -68,14 +76,14 @@ TableRows result_rows(const StateDict& results) {
 
 void inspect(const std::filesystem::path& file) {
   if (!detail::read_safetensors_metadata(file).contains(detail::kFormatKey)) {
-    const StateDict tensors = detail::read_safetensors(file).tensors;
+    const StateDict tensors = detail::read_safetensors(file, detail::EditedFile::kRefuse, is_shown).tensors;
     std::cout << file.string()
               << ": plain safetensors, with no training state\n";
     print_section("Tensors", weight_rows(tensors), 3);
     return;
   }
 
-  const detail::Checkpoint checkpoint = detail::read_checkpoint(file);
+  const detail::Checkpoint checkpoint = detail::read_checkpoint(file, is_shown);
   const auto counter = [&](const std::string& name) {
     return std::to_string(checkpoint.state.integer(name));
   };

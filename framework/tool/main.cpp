@@ -1,5 +1,7 @@
 #include <CLI/CLI.hpp>
 
+#include <levin/support/file.h>
+
 #include "commands.h"
 
 namespace {
@@ -106,7 +108,9 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  return run(argc, argv);
+  const int status = run(argc, argv);
+  levin::detail::flush_standard_output();
+  return status;
 } catch (const std::exception& error) {
   levin::detail::notice("error: " + levin::message_of(error));
   return 1;

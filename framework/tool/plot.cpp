@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdlib>
 #include <iostream>
 #include <map>
 
 #include <fmt/format.h>
 
+#include <levin/data/csv.h>
 #include <levin/io/metrics_csv.h>
 #include <levin/support/file.h>
 
@@ -67,16 +67,57 @@ std::string quantity_of(std::string_view name) {
   return std::string(name);
 }
 
+/// Of each stretch of a long curve, it keeps the lowest and the highest point,
+/// so that no spike is lost.
+std::vector<Point> thinned(const std::vector<Point>& points) {
+  constexpr size_t kStretches = 1000;
+  if (points.size() <= 2 * kStretches) {
+    return points;
+  }
+  std::vector<Point> kept = {points.front()};
+  for (size_t i = 0; i < kStretches; ++i) {
+    const auto [low, high] = std::ranges::minmax_element(
+        points.data() + (points.size() * i / kStretches),
+        points.data() + (points.size() * (i + 1) / kStretches), {}, &Point::y);
+    kept.push_back(*std::min(low, high));
+    kept.push_back(*std::max(low, high));
+  }
+  kept.push_back(points.back());
+  return kept;
+}
+
+Table read_log(const std::filesystem::path& file) {
+  // Levin ends every line with CRLF, so a last one without it is unfinished.
+  std::string text = detail::read_text(file);
+  if (text.find("\r\n") != std::string::npos) {
+    text.resize(text.rfind('\n') + 1);
+  }
+  return detail::parse_csv(std::move(text), file.string(),
+                           {.header = true, .missing = NAN});
+}
+
 std::map<std::string, Curves> read_panels(const std::filesystem::path& file) {
+  const Table log = read_log(file);
+  std::vector<std::string> names = {"step"};
+  std::ranges::copy_if(log.columns(), std::back_inserter(names),
+                       [](const std::string& name) {
+                         return !name.empty() && name != "step" && name != "epoch";
+                       });
+  const at::Tensor table = log.numbers(names, at::kDouble);
+  const auto cells = table.accessor<double, 2>();
+
   std::map<std::string, Curves> panels;
-  for (auto& row : detail::read_metrics_csv(file).rows) {
-    const double step = std::strtod(row["step"].c_str(), nullptr);
-    for (const auto& [name, cell] : row) {
-      const double value = std::strtod(cell.c_str(), nullptr);
-      if (name != "step" && name != "epoch" && std::isfinite(value) &&
-          std::isfinite(step)) {
-        panels[quantity_of(name)][name].push_back({.x = step, .y = value});
+  for (int64_t column = 1; column < std::ssize(names); ++column) {
+    std::vector<Point> points;
+    for (int64_t row = 0; row < log.rows(); ++row) {
+      const Point point{.x = cells[row][0], .y = cells[row][column]};
+      if (std::isfinite(point.x) && std::isfinite(point.y)) {
+        points.push_back(point);
       }
+    }
+    if (!points.empty()) {
+      const std::string name = detail::column_name(names[column]);
+      panels[quantity_of(name)][name] = thinned(points);
     }
   }
   return panels;

@@ -8,6 +8,7 @@
 #include <levin/app/startup.h>
 #include <levin/app/trainer.h>
 #include <levin/io/safetensors.h>
+#include <levin/runtime/signals.h>
 #include <levin/support/file.h>
 #include <levin/support/table.h>
 #include <levin/support/text.h>
@@ -112,8 +113,11 @@ void check_writable(const fs::path& file) {
     throw Error(fmt::format("--output: {} is a folder, expected a file",
                             file.string()));
   }
-  make_folders(fs::absolute(file).parent_path());
-  const AtomicFile never_committed(file);
+  // Opening a FIFO would tell its reader that this is all.
+  if (!AtomicFile::is_stream(file)) {
+    make_folders(fs::absolute(file).parent_path());
+    const AtomicFile never_committed(file);
+  }
 }
 
 /// So that a missing loader shows before the commands that come first have run.
@@ -129,6 +133,7 @@ void check_has_data(const Names& commands, const Program& program) {
 
 /// A fit that a signal stops saves, unless checkpoints are off.
 void report_signal(const Trainer& trainer) {
+  const SignalWatch watch;  // the same signal may have ended a pipe's reader
   const bool can_resume =
       trainer.log_dir() &&
       trainer.config()["trainer"].get("enable_checkpointing", true);
@@ -210,7 +215,11 @@ int run_cli(int argc, const char* const* argv, const Program& program) {
         std::ranges::count(arguments.commands, "predict") == 0) {
       throw CLI::ParseError("--output: only predict writes to it", kUsageError);
     }
-    return run_commands(arguments, program);
+    const int status = run_commands(arguments, program);
+    if (status == 0) {
+      flush_standard_output();
+    }
+    return status;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   } catch (...) {

@@ -4,6 +4,7 @@
 
 #include <levin/app/startup.h>
 #include <levin/callbacks/builtin.h>
+#include <levin/support/file.h>
 #include <levin/support/random.h>
 
 namespace levin::detail {
@@ -59,6 +60,7 @@ RunConfig parse_config(const Options& config, const Registry& registry,
 Environment start_up(const Options& config, const Registry& registry,
                      std::optional<Group> own_group, Driver driver) {
   const RunConfig parsed = parse_config(config, registry, driver);
+  reserve_standard_streams();
   const JoinedGroup joined = join_ranks(parsed.trainer, std::move(own_group));
   const Placement placement = parsed.trainer.placement(joined.gpu_rank);
   ProcessSettings process = parsed.trainer.process_settings();

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <set>
+#include <chrono>
 
 #include <fmt/format.h>
 
@@ -10,7 +10,116 @@
 namespace levin::detail {
 namespace {
 
-/// Writes each row at once, and keeps none in memory.
+using Clock = std::chrono::steady_clock;
+
+/// Appends each row at once. Only a row with a new name may wait, since it needs
+/// the whole file to be written again.
+class MetricsFile {
+ public:
+  MetricsFile() = default;
+  MetricsFile(const MetricsFile&) = delete;
+  MetricsFile& operator=(const MetricsFile&) = delete;
+
+  // A Stepper may end without a hook.
+  ~MetricsFile() {
+    try {
+      flush();
+    } catch (const std::exception& error) {
+      warn(error.what());
+    }
+  }
+
+  void add(const fs::path& path, CsvRow row) {
+    follow(path);
+    if (file_ && waiting_.empty() && has_columns_for(row)) {
+      append(row);
+      return;
+    }
+    waiting_.push_back(std::move(row));
+    if (!file_ || file_->size() < kSmallFile || Clock::now() >= next_rewrite_) {
+      rewrite();
+    }
+  }
+
+  /// Takes up a file that is there already.
+  void open(const fs::path& path) {
+    follow(path);
+    rewrite();
+  }
+
+  void flush() {
+    if (!waiting_.empty()) {
+      rewrite();
+    }
+  }
+
+  /// Returns how many rows are safely on the disk.
+  int64_t sync() {
+    try {
+      flush();
+    } catch (const WriteError&) {
+      return log_.rows;  // a checkpoint matters more. The next write tells.
+    }
+    if (file_) {
+      file_->sync();
+    }
+    return log_.rows;
+  }
+
+  /// A resumed fit logs the rows after its checkpoint again.
+  void go_back_to(int64_t rows) {
+    flush();
+    rows_to_keep_ = rows;
+    file_.reset();
+  }
+
+ private:
+  static constexpr uint64_t kSmallFile = 1 << 16;
+
+  /// The folder may have been moved, or the file deleted or replaced.
+  void follow(const fs::path& path) {
+    path_ = path;
+    if (file_ && !file_->is_at(path)) {
+      file_.reset();
+    }
+  }
+
+  bool has_columns_for(const CsvRow& row) const {
+    return std::ranges::all_of(row, [&](const auto& cell) {
+      return std::ranges::binary_search(log_.columns, cell.first);
+    });
+  }
+
+  void append(const CsvRow& row) {
+    try {
+      file_->write(row_line(log_.columns, row));
+      ++log_.rows;
+    } catch (const WriteError&) {
+      file_.reset();  // it may end in half a row
+      throw;
+    }
+  }
+
+  void rewrite() {
+    const auto start = Clock::now();
+    file_.reset();
+    log_ = rewrite_log(path_, rows_to_keep_, waiting_);
+    rows_to_keep_.reset();
+    waiting_.clear();
+    file_.emplace(path_, File::Mode::kAppend);
+
+    // So rewriting takes at most a tenth of a run's time.
+    next_rewrite_ = Clock::now() + (10 * (Clock::now() - start));
+  }
+
+  fs::path path_;
+  std::optional<File> file_;
+  RewrittenLog log_;
+  std::optional<int64_t> rows_to_keep_;
+  std::vector<CsvRow> waiting_;
+  Clock::time_point next_rewrite_;
+};
+
 class CsvLogger final : public Callback {
  public:
   void on_log(Run& run, int64_t step, const Results& values) override {
@@ -18,80 +127,28 @@ class CsvLogger final : public Callback {
     for (const auto& [name, value] : values) {
       row[name] = fmt::format("{}", value);
     }
-
-    const bool has_new_column = std::ranges::any_of(row, [&](const auto& cell) {
-      return !std::ranges::binary_search(columns_, cell.first);
-    });
-    if (!file_ || has_new_column) {
-      rewrite(run.log_dir() / "metrics.csv", row);
-    }
-    file_->write(row_line(columns_, row));
-    ++row_count_;
+    file_->add(run.log_dir() / "metrics.csv", std::move(row));
   }
 
-  // Brings the file and row_count_ up to date before a checkpoint can save the
-  // count.
+  // The rows must be counted before a checkpoint can save their number.
   void on_train_start(Run& run) override {
     if (run.group().rank() == 0 && fs::exists(run.log_dir() / "metrics.csv")) {
-      rewrite(run.log_dir() / "metrics.csv", {});
+      file_->open(run.log_dir() / "metrics.csv");
     }
   }
 
+  void teardown(Run& /*run*/) override { file_->flush(); }
+
   void save(StateDict& state) const override {
-    if (file_) {
-      file_->sync();
-    }
-    state.set_integer("rows", row_count_);
+    state.set_integer("rows", file_->sync());
   }
 
   void load(const StateDict& state) override {
-    rows_to_keep_ = state.integer("rows");
-    file_.reset();
+    file_->go_back_to(state.integer("rows"));
   }
 
  private:
-  /// Rewrites the file with any new columns that `next` needs, and reopens it
-  /// for appending.
-  void rewrite(const fs::path& path, const CsvRow& next) {
-    auto rows =
-        fs::exists(path) ? read_metrics_csv(path).rows : std::vector<CsvRow>();
-
-    // A resumed fit logs the rows after its checkpoint again, so the old ones
-    // are dropped. Rows from a test are kept, because the test is not repeated.
-    if (const auto kept = std::exchange(rows_to_keep_, std::nullopt);
-        kept && *kept < std::ssize(rows)) {
-      const auto is_of_fit = [](const CsvRow& row) {
-        const auto first = row.lower_bound("test_");
-        return first == row.end() || !first->first.starts_with("test_");
-      };
-      rows.erase(std::remove_if(rows.begin() + *kept, rows.end(), is_of_fit),
-                 rows.end());
-    }
-
-    std::set<std::string> names = {"epoch", "step"};
-    for (const auto& cell : next) {
-      names.insert(cell.first);
-    }
-    for (const CsvRow& row : rows) {
-      for (const auto& cell : row) {
-        names.insert(cell.first);
-      }
-    }
-    columns_.assign(names.begin(), names.end());
-
-    std::string text = header_line(columns_);
-    for (const CsvRow& row : rows) {
-      text += row_line(columns_, row);
-    }
-    write_file(path, text);
-    file_ = std::make_unique<File>(path, File::Mode::kAppend);
-    row_count_ = std::ssize(rows);
-  }
-
-  std::unique_ptr<File> file_;
-  std::vector<std::string> columns_;
-  int64_t row_count_ = 0;
-  std::optional<int64_t> rows_to_keep_;
+  std::unique_ptr<MetricsFile> file_ = std::make_unique<MetricsFile>();
 };
 
 }  // namespace

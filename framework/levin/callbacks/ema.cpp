@@ -21,12 +21,22 @@ bool can_average(const at::Tensor& weight) {
          (weight.is_floating_point() || weight.is_complex());
 }
 
-/// A copy in at least float32. A 16-bit average would round its small updates
-/// away.
-at::Tensor start_average(const at::Tensor& weight) {
+/// At least float32. A 16-bit average would round its small updates away.
+at::ScalarType average_type(const at::Tensor& weight) {
   const bool is_narrow = weight.is_floating_point() && weight.itemsize() < 4;
-  return weight.detach().to(is_narrow ? at::kFloat : weight.scalar_type(),
-                            /*non_blocking=*/false, /*copy=*/true);
+  return is_narrow ? at::kFloat : weight.scalar_type();
+}
+
+at::Tensor start_average(const at::Tensor& weight) {
+  return weight.detach().to(average_type(weight), /*non_blocking=*/false,
+                            /*copy=*/true);
+}
+
+/// The program may have changed the weight with set_data().
+bool fits(const at::Tensor& average, const at::Tensor& weight) {
+  return average.sizes() == weight.sizes() &&
+         average.device() == weight.device() &&
+         average.scalar_type() == average_type(weight);
 }
 
 /// Weights of one type, and their averages. The calls that a group makes do not
@@ -129,7 +139,9 @@ class Ema final : public Callback {
   void save(StateDict& state) const override {
     state.set_integer("seen_step", seen_step_);
     for (const auto& average : averages_) {
-      state.set("average/" + average.key(), average.value());
+      if (fits(average.value(), weights_[average.key()])) {
+        state.set("average/" + average.key(), average.value());
+      }
     }
   }
 
@@ -160,9 +172,13 @@ class Ema final : public Callback {
     const c10::NoGradGuard no_grad;
     std::map<std::pair<at::ScalarType, bool>, AverageGroup> groups;
     for (const auto& weight : weights_) {
-      const at::Tensor* average = averages_.find(weight.key());
+      at::Tensor* average = averages_.find(weight.key());
       if (average == nullptr) {
         averages_.insert(weight.key(), start_average(weight.value()));
+        continue;
+      }
+      if (!fits(*average, weight.value())) {
+        *average = start_average(weight.value());
         continue;
       }
       AverageGroup& group = groups[{weight->scalar_type(),
@@ -186,8 +202,10 @@ class Ema final : public Callback {
     const c10::NoGradGuard no_grad;
     for (const auto& average : averages_) {
       const at::Tensor& weight = weights_[average.key()];
-      trained_.insert(average.key(), weight.clone());
-      weight.copy_(average.value());
+      if (fits(average.value(), weight)) {
+        trained_.insert(average.key(), weight.clone());
+        weight.copy_(average.value());
+      }
     }
   }
 

@@ -248,12 +248,15 @@ class ModelCheckpoint final : public Monitor {
     const Kept entry{.file = free_name(input, dropped), .score = score};
     kept_.insert(std::ranges::upper_bound(kept_, score, {}, &Kept::score),
                  entry);
+    if (top_k_ < 0) {
+      kept_.resize(1);  // none is ever deleted, so only the best is remembered
+    }
     plan.write.push_back(folder(input) / entry.file);
     return true;
   }
 
   std::string free_name(const MonitorInput& input,
-                        const std::vector<std::string>& dropped) const {
+                        const std::vector<std::string>& dropped) {
     const auto stem = expand_filename(filename_, [&](std::string_view key) {
       if (key == "epoch" || key == "step") {
         return std::optional(static_cast<double>(
@@ -262,17 +265,20 @@ class ModelCheckpoint final : public Monitor {
       return input.run.metric(key);
     });
 
-    for (int version = 0;; ++version) {
+    const bool counts_on = top_k_ < 0 && stem == latest_stem_;
+    for (int version = counts_on ? latest_version_ + 1 : 0;; ++version) {
       auto file = fmt::format("{}{}{}", stem,
                               version == 0 ? "" : fmt::format("-v{}", version),
                               kCheckpointExtension);
       // A dirpath may hold other runs' files. The run's own folder can only
-      // hold what this run wrote before it was killed.
-      const bool is_foreign = folder_ &&
-                              std::ranges::count(dropped, file) == 0 &&
-                              fs::exists(*folder_ / file);
-      if (!is_foreign && file != kLastCheckpoint &&
+      // hold what this run keeps, or wrote before it was killed.
+      const bool is_taken = (folder_ || top_k_ < 0) &&
+                            std::ranges::count(dropped, file) == 0 &&
+                            fs::exists(folder(input) / file);
+      if (!is_taken && file != kLastCheckpoint &&
           std::ranges::count(kept_, file, &Kept::file) == 0) {
+        latest_stem_ = stem;
+        latest_version_ = version;
         return file;
       }
     }
@@ -297,6 +303,8 @@ class ModelCheckpoint final : public Monitor {
   double triggered_seconds_ = 0;
   bool is_rank_due_ = false;
 
+  std::string latest_stem_;
+  int latest_version_ = 0;
   bool was_just_loaded_ = false;
   std::optional<Position> last_saved_at_;
 };

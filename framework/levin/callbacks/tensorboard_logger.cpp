@@ -13,53 +13,65 @@ class TensorBoardLogger final : public Callback {
  public:
   void on_train_start(Run& run) override {
     if (run.group().rank() == 0) {
-      file(run);
+      write(run, "");
     }
   }
 
   void on_log(Run& run, int64_t step, const Results& row) override {
-    file(run).write(scalars_record(step, row));
+    write(run, scalars_record(step, row));
   }
 
   void on_log_image(Run& run, int64_t step, std::string_view name,
                     const at::Tensor& image) override {
-    file(run).write(image_record(step, name, image));
+    write(run, image_record(step, name, image));
   }
 
   void on_log_histogram(Run& run, int64_t step, std::string_view name,
                         const at::Tensor& values) override {
-    file(run).write(histogram_record(step, name, values));
+    write(run, histogram_record(step, name, values));
   }
 
   void save(StateDict& state) const override {
     if (file_) {
       file_->sync();
+    }
+    if (!name_.empty()) {
       state.set_text("file", name_);
-      state.set_integer("size", static_cast<int64_t>(file_->size()));
+      state.set_integer("size", static_cast<int64_t>(size_));
     }
   }
 
   void load(const StateDict& state) override {
     name_ = fs::path(state.text("file")).filename();
-    size_to_keep_ = static_cast<uint64_t>(state.integer("size"));
+    size_ = static_cast<uint64_t>(state.integer("size"));
     file_.reset();
   }
 
  private:
-  File& file(Run& run) {
-    if (file_) {
-      return *file_;
+  void write(Run& run, std::string_view record) {
+    // The folder may have been moved or deleted.
+    const fs::path folder = run.log_dir();
+    try {
+      if (!file_ || !file_->is_at(folder / name_)) {
+        open(folder, run.config());
+      }
+      file_->write(record);
+      size_ += record.size();
+    } catch (const WriteError&) {
+      file_.reset();  // it may end in half a record
+      throw;
     }
+  }
 
+  void open(const fs::path& folder, const Options& config) {
     // A resumed fit appends to its old event file, after truncating it to the
     // size that it had at the checkpoint.
     constexpr std::string_view kPrefix = "events.out.tfevents.";
-    const fs::path folder = run.log_dir();
     const bool continues_file = name_.starts_with(kPrefix) &&
                                 fs::is_regular_file(folder / name_) &&
-                                fs::file_size(folder / name_) >= size_to_keep_;
+                                fs::file_size(folder / name_) >= size_;
     if (continues_file) {
-      fs::resize_file(folder / name_, size_to_keep_);
+      fs::resize_file(folder / name_, size_);
     } else {
       const auto now = std::chrono::system_clock::now().time_since_epoch() /
                        std::chrono::microseconds(1);
@@ -69,15 +81,15 @@ class TensorBoardLogger final : public Callback {
 
     file_ = std::make_unique<File>(folder / name_, File::Mode::kAppend);
     if (!continues_file) {
-      file_->write(file_version_record() +
-                   hyperparameters_record(run.config()));
+      size_ = UINT64_MAX;  // without its first records, it cannot be continued
+      file_->write(file_version_record() + hyperparameters_record(config));
+      size_ = file_->size();
     }
-    return *file_;
   }
 
   std::unique_ptr<File> file_;
   std::string name_;
-  uint64_t size_to_keep_ = 0;
+  uint64_t size_ = 0;  // of its whole records
 };
 
 }  // namespace

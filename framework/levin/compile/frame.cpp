@@ -54,6 +54,11 @@ void Frame::run(const Operation& operation) {
       c10::autograd_dispatch_keyset_with_ADInplaceOrView |
       c10::autocast_dispatch_keyset);
   const c10::AutoGradMode mode(operation.has_gradients);
+  if (!operation.flushes_denormals) {
+    flushing_.reset();
+  } else if (!flushing_) {
+    flushing_.emplace();
+  }
 
   push_arguments(operation);
   operation.op.callBoxed(stack_);
@@ -98,6 +103,7 @@ void Frame::bind_results(const Operation& operation) {
 
 void Frame::run(const HostCall& call, const std::vector<bool>& will_change) {
   const c10::AutoGradMode mode(call.has_gradients);
+  flushing_.reset();
   if (call.source) {
     bind(tape_.values[call.result].buffer, call.source().variable_data());
     return;

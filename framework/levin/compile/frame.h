@@ -3,6 +3,7 @@
 #include <vector>
 
 #include <levin/compile/tape.h>
+#include <levin/runtime/tuning.h>
 
 namespace levin::detail::compile {
 
@@ -38,6 +39,7 @@ class Frame {
   const Tape& tape_;
   std::vector<Slot> slots_;
   torch::jit::Stack stack_;
+  std::optional<FlushGuard> flushing_;
 };
 
 }  // namespace levin::detail::compile

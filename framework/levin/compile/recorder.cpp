@@ -9,6 +9,7 @@
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/runtime/device_graph.h>
+#include <levin/runtime/tuning.h>
 #include <levin/support/random.h>
 
 namespace levin::detail::compile {
@@ -172,6 +173,7 @@ void Recorder::call_operator(const c10::OperatorHandle& op,
 
   Operation call{.op = op,
                  .has_gradients = c10::GradMode::is_enabled(),
+                 .flushes_denormals = FlushGuard::is_active(),
                  .is_random = op.hasTag(at::Tag::nondeterministic_seeded)};
   std::vector<Target> targets;
   attempt([&] {

@@ -72,6 +72,9 @@ struct Operation {
   /// A few kernels save work if they know that no backward pass follows.
   bool has_gradients = false;
 
+  /// Whether it ran under a FlushGuard.
+  bool flushes_denormals = false;
+
   /// Whether it gives another shape to a tensor that it writes to.
   bool resizes = false;
 

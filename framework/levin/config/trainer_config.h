@@ -79,7 +79,7 @@ struct TrainerConfig {
   // The tuned path.
   std::string matmul = keys.choice("matmul", {"auto", "onednn", "stock"});
   bool tuned = keys.get("tuned", true);
-  bool channels_last = keys.get("channels_last", true);
+  bool channels_last = keys.find<bool>("channels_last").value_or(false);
   bool flush_denormals = keys.get("flush_denormals", true);
 
   // The process, and debugging.

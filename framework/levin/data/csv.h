@@ -38,6 +38,16 @@ struct Labels {
   std::vector<std::string> classes;
 };
 
+class Table;
+
+namespace detail {
+
+/// What read_csv() does with the text of a file.
+LEVIN_API Table parse_csv(std::string text, const std::string& file,
+                          CsvOptions options);
+
+}  // namespace detail
+
 /// The cells of a CSV file. Only the columns that are asked for are converted,
 /// and a cell that does not convert is an Error with its line and column.
 class LEVIN_API Table {
@@ -57,8 +67,8 @@ class LEVIN_API Table {
                 const std::vector<std::string>& classes = {}) const;
 
  private:
-  friend LEVIN_API Table read_csv(const std::filesystem::path& path,
-                                  const CsvOptions& options);
+  friend Table detail::parse_csv(std::string text, const std::string& file,
+                                 CsvOptions options);
   struct Data;
   explicit Table(std::shared_ptr<const Data> data);
 

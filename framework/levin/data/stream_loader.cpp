@@ -1,14 +1,21 @@
+#include <chrono>
+
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
 #include <levin/data/sampler.h>
 #include <levin/data/stream_loader.h>
+#include <levin/runtime/signals.h>
 #include <levin/support/random.h>
 
 namespace levin {
+namespace {
 
-StreamLoader::StreamLoader(std::function<NextBatch(const Pass&)> start,
-                           std::optional<int64_t> batch_size)
-    : start_(std::move(start)), batch_size_(batch_size) {}
+using Start = std::function<NextBatch(const Pass&)>;
 
-NextBatch StreamLoader::open(const Pass& pass) const {
+/// Starts a stream and skips to the pass's first batch. Returns null if
+/// `gives_up` says so on the way.
+NextBatch replayed(const Start& start, const Pass& pass, bool (*gives_up)()) {
   // torch::data's samplers shuffle with the global generator. Seeding it for
   // this call makes their order the same on every rank and after a resume.
   const detail::RandomStateGuard keep_random_state;
@@ -18,13 +25,48 @@ NextBatch StreamLoader::open(const Pass& pass) const {
 
   Pass whole = pass;
   whole.first_batch = 0;
-  NextBatch next = start_(whole);
+  NextBatch next = start(whole);
+  const NextBatch nothing = [] { return std::nullopt; };
+
+  constexpr std::chrono::seconds kBetweenNotices(2);
+  auto last_notice = std::chrono::steady_clock::now();
   for (int64_t skipped = 0; skipped < pass.first_batch; ++skipped) {
+    if (gives_up()) {
+      return nullptr;
+    }
     if (!next()) {
-      return [] { return std::nullopt; };
+      return nothing;
+    }
+    const auto now = std::chrono::steady_clock::now();
+    if (pass.rank == 0 && now - last_notice >= kBetweenNotices) {
+      last_notice = now;
+      detail::notice(fmt::format("replaying the stream: batch {} of {}",
+                                 skipped + 1, pass.first_batch));
     }
   }
-  return next;
+  return next ? std::move(next) : NextBatch(nothing);
+}
+
+}  // namespace
+
+StreamLoader::StreamLoader(std::function<NextBatch(const Pass&)> start,
+                           std::optional<int64_t> batch_size)
+    : start_(std::move(start)), batch_size_(batch_size) {}
+
+NextBatch StreamLoader::open(const Pass& pass) const {
+  NextBatch next = replayed(
+      start_, pass, [] { return detail::SignalWatch::received() != 0; });
+  if (next) {
+    return next;
+  }
+
+  // A fit stops now. Whoever asks for a batch all the same gets the right one.
+  return [start = start_, pass, next]() mutable {
+    if (!next) {
+      next = replayed(start, pass, [] { return false; });
+    }
+    return next();
+  };
 }
 
 Batch detail::rows_for_rank(const Batch& batch, const Pass& pass) {

@@ -7,7 +7,9 @@
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/strides.h>
+#include <fmt/format.h>
 
+#include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/distributed/bucket.h>
 
@@ -46,6 +48,7 @@ void Bucket::add(const at::Tensor& parameter) {
   slots_.push_back(
       {.parameter = parameter,
        .offset = length_,
+       .sizes = c10::DimVector(parameter.sizes()),
        .strides = parameter.is_non_overlapping_and_dense()
                       ? c10::DimVector(parameter.strides())
                       : c10::contiguous_strides(parameter.sizes())});
@@ -61,7 +64,7 @@ void Bucket::allocate() {
   flat_ = at::zeros({length_ + metadata_size_}, options_);
   for (Slot& slot : slots_) {
     slot.view =
-        flat_.as_strided(slot.parameter.sizes(), slot.strides, slot.offset);
+        flat_.as_strided(slot.sizes, slot.strides, slot.offset);
   }
 }
 
@@ -83,6 +86,12 @@ void Bucket::pack(double factor) {
   const c10::NoGradGuard no_grad;
   allocate();
   for (Slot& slot : slots_) {
+    if (!slot.parameter.sizes().equals(slot.sizes)) {
+      throw Error(fmt::format(
+          "a parameter of the shape {} is now {}. On several ranks, a "
+          "parameter must keep its shape during a fit",
+          c10::str(at::IntArrayRef(slot.sizes)), describe(slot.parameter)));
+    }
     at::Tensor& gradient = slot.parameter.mutable_grad();
     if (gradient.defined() && gradient.is_same(slot.view)) {
       gradient = gradient.clone();  // the sum is about to overwrite it

@@ -53,6 +53,7 @@ class Bucket {
   struct Slot {
     at::Tensor parameter;
     int64_t offset;
+    c10::DimVector sizes;
     c10::DimVector strides;
 
     at::Tensor view{};

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <span>
 
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
@@ -17,15 +18,16 @@
 
 namespace levin {
 
+using Cursor = detail::CsvCells::Cursor;
 using detail::CsvRecord;
 using detail::parse_number;
 
 struct Table::Data {
   std::string file;
   CsvOptions options;
-  std::vector<std::string> columns;
-  std::map<std::string, size_t> positions;
-  std::vector<CsvRecord> rows;
+  detail::CsvCells cells;
+  std::vector<std::string> columns{};
+  std::map<std::string, size_t> positions{};
 
   size_t position(const std::string& column) const {
     const auto found = positions.find(column);
@@ -42,7 +44,7 @@ struct Table::Data {
 
   [[noreturn]] void fail(const CsvRecord& row, size_t column,
                          std::string_view expected) const {
-    const auto& cell = row.cells[column];
+    const std::string cell(Cursor(cells, row)[column]);
     fail(row, fmt::format(
                   "column \"{}\": found {}, expected {}", columns[column],
                   cell.empty() ? "an empty cell" : detail::quoted_list({cell}),
@@ -50,6 +52,7 @@ struct Table::Data {
   }
 
   void check_widths();
+  bool may_have_decimal_commas(const std::vector<size_t>& wanted) const;
   std::optional<char> guess_decimal(const std::vector<size_t>& wanted) const;
 
   /// How one call of numbers() or labels() parses its cells.
@@ -58,8 +61,11 @@ struct Table::Data {
     std::optional<double> missing;
     std::string_view if_missing;  // the error's text if `missing` is unset
   };
-  double number(const CsvRecord& row, size_t column,
+  double number(std::string_view cell, const CsvRecord& row, size_t column,
                 const CellFormat& how) const;
+  at::Tensor block(std::span<const CsvRecord> rows,
+                   const std::vector<size_t>& wanted, at::ScalarType type,
+                   const CellFormat& how) const;
   at::Tensor matrix(const std::vector<size_t>& wanted, at::ScalarType type,
                     CellFormat how) const;
 };
@@ -91,17 +97,36 @@ void warn_of_lookalikes(const std::string& file, const std::string& column,
 
 void Table::Data::check_widths() {
   if (columns.size() > 1) {
-    std::erase_if(rows, detail::is_blank);
+    std::erase_if(cells.rows,
+                  [&](const CsvRecord& row) { return cells.is_blank(row); });
   }
-  for (auto& row : rows) {
-    while (row.cells.size() > columns.size() && row.cells.back().empty()) {
-      row.cells.pop_back();
+  for (CsvRecord& row : cells.rows) {
+    Cursor cursor(cells, row);
+    while (row.width > columns.size() && cursor[row.width - 1].empty()) {
+      --row.width;
     }
-    if (row.cells.size() != columns.size()) {
-      fail(row, fmt::format("found {} cells, expected {}", row.cells.size(),
+    if (row.width != columns.size()) {
+      fail(row, fmt::format("found {} cells, expected {}", row.width,
                             columns.size()));
     }
   }
+}
+
+/// Only a cell with a comma, or with points between its thousands, can need one.
+bool Table::Data::may_have_decimal_commas(
+    const std::vector<size_t>& wanted) const {
+  for (const CsvRecord& row : cells.rows) {
+    Cursor cursor(cells, row);
+    for (const size_t column : wanted) {
+      int points = 0;
+      for (const char letter : cursor[column]) {
+        if (letter == ',' || (letter == '.' && ++points > 1)) {
+          return true;
+        }
+      }
+    }
+  }
+  return false;
 }
 
 /// Guesses the decimal mark from the cells that parse with only one of the two
@@ -109,17 +134,26 @@ void Table::Data::check_widths() {
 /// 24.12.
 std::optional<char> Table::Data::guess_decimal(
     const std::vector<size_t>& wanted) const {
+  const bool is_open = may_have_decimal_commas(wanted);
+  if (!is_open && options.delimiter != ';') {
+    return '.';
+  }
+
   int64_t points = 0;
   int64_t commas = 0;
-  for (const auto& row : rows) {
+  for (const CsvRecord& row : cells.rows) {
+    Cursor cursor(cells, row);
     for (const size_t column : wanted) {
-      const auto& cell = row.cells[column];
+      const std::string_view cell = cursor[column];
       if (cell.find_first_of(".,") != std::string::npos) {
         const bool with_point = parse_number(cell, '.').has_value();
         const bool with_comma = parse_number(cell, ',').has_value();
         points += with_point && !with_comma ? 1 : 0;
         commas += with_comma && !with_point ? 1 : 0;
       }
+    }
+    if (points > 0 && !is_open) {
+      break;
     }
   }
   if (points + commas == 0) {
@@ -128,18 +162,17 @@ std::optional<char> Table::Data::guess_decimal(
   return points >= commas ? '.' : ',';
 }
 
-double Table::Data::number(const CsvRecord& row, size_t column,
-                           const CellFormat& how) const {
-  const auto& cell = row.cells[column];
-  if (detail::is_missing_number(cell)) {
-    if (!how.missing) {
-      fail(row, column, how.if_missing);
-    }
-    return *how.missing;
-  }
-
-  const auto value = parse_number(cell, how.decimal.value_or('.'));
+double Table::Data::number(std::string_view cell, const CsvRecord& row,
+                           size_t column, const CellFormat& how) const {
+  const auto value =
+      cell.empty() ? std::nullopt : parse_number(cell, how.decimal.value_or('.'));
   if (!value || std::isnan(*value)) {
+    if (detail::is_missing_number(cell)) {
+      if (!how.missing) {
+        fail(row, column, how.if_missing);
+      }
+      return *how.missing;
+    }
     if (const auto truth = detail::parse_boolean(cell)) {
       return *truth ? 1 : 0;
     }
@@ -163,17 +196,17 @@ double Table::Data::number(const CsvRecord& row, size_t column,
   return *value;
 }
 
-at::Tensor Table::Data::matrix(const std::vector<size_t>& wanted,
-                               at::ScalarType type, CellFormat how) const {
-  if (!how.decimal) {
-    how.decimal = guess_decimal(wanted);
-  }
+at::Tensor Table::Data::block(std::span<const CsvRecord> rows,
+                              const std::vector<size_t>& wanted,
+                              at::ScalarType type,
+                              const CellFormat& how) const {
   const auto exact =
       at::empty({std::ssize(rows), std::ssize(wanted)}, at::kDouble);
   auto* next = exact.data_ptr<double>();
-  for (const auto& row : rows) {
+  for (const CsvRecord& row : rows) {
+    Cursor cursor(cells, row);
     for (const size_t column : wanted) {
-      *next++ = number(row, column, how);
+      *next++ = number(cursor[column], row, column, how);
     }
   }
 
@@ -193,22 +226,45 @@ at::Tensor Table::Data::matrix(const std::vector<size_t>& wanted,
   return result;
 }
 
-Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
-  auto data = std::make_shared<Table::Data>();
-  data->file = path.string();
-  data->options = options;
+// It goes by blocks, so that only the result has the size of the whole.
+at::Tensor Table::Data::matrix(const std::vector<size_t>& wanted,
+                               at::ScalarType type, CellFormat how) const {
+  if (!how.decimal) {
+    how.decimal = guess_decimal(wanted);
+  }
+  constexpr int64_t kCellsInBlock = 16384;
+  const int64_t count = std::ssize(cells.rows);
+  const int64_t step = 1 + (kCellsInBlock / (std::ssize(wanted) + 1));
 
-  std::string text = detail::read_text(path);
-  auto delimiter = options.delimiter;
+  auto result = at::empty({count, std::ssize(wanted)}, type);
+  for (int64_t first = 0; first < count; first += step) {
+    const int64_t length = std::min(step, count - first);
+    result.narrow(0, first, length)
+        .copy_(block(std::span(cells.rows).subspan(first, length), wanted, type,
+                     how));
+  }
+  return result;
+}
+
+Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
+  return detail::parse_csv(detail::read_text(path), path.string(), options);
+}
+
+Table detail::parse_csv(std::string text, const std::string& file,
+                        CsvOptions options) {
   if (text.starts_with("sep=") && text.size() > 4) {  // Excel's hint
-    delimiter = delimiter.value_or(text[4]);
+    options.delimiter = options.delimiter.value_or(text[4]);
     text.erase(0, 5);
   }
-  data->options.delimiter =
-      delimiter ? *delimiter : detail::guess_delimiter(text);
-  data->rows = detail::split_csv(text, data->options.delimiter.value_or(','),
-                                 data->file);
-  data->columns = detail::take_header(data->rows, data->options, data->file);
+  const char delimiter =
+      options.delimiter ? *options.delimiter : guess_delimiter(text);
+  options.delimiter = delimiter;
+
+  const auto data = std::make_shared<Table::Data>(
+      Table::Data{.file = file,
+                  .options = options,
+                  .cells = CsvCells(std::move(text), delimiter, file)});
+  data->columns = take_header(data->cells, options, file);
   for (const auto& column : data->columns) {
     if (!data->positions.emplace(column, data->positions.size()).second) {
       throw Error(fmt::format("{}: the header names two columns \"{}\"",
@@ -222,7 +278,7 @@ Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
 Table::Table(std::shared_ptr<const Data> data) : data_(std::move(data)) {}
 
 int64_t Table::rows() const {
-  return std::ssize(data_->rows);
+  return std::ssize(data_->cells.rows);
 }
 
 const std::vector<std::string>& Table::columns() const {
@@ -263,9 +319,9 @@ at::Tensor Table::numbers_except(const std::vector<std::string>& columns,
 Labels Table::labels(const std::string& column,
                      const std::vector<std::string>& classes) const {
   const size_t position = data_->position(column);
-  std::set<std::string> found;
-  for (const auto& row : data_->rows) {
-    found.insert(row.cells[position]);
+  std::set<std::string_view> found;
+  for (const CsvRecord& row : data_->cells.rows) {
+    found.insert(Cursor(data_->cells, row)[position]);
   }
   // If any cell is a number, the whole column is read as numbers, so that a
   // stray word in it is an error.
@@ -283,14 +339,14 @@ Labels Table::labels(const std::string& column,
     labels.classes.assign(found.begin(), found.end());
     warn_of_lookalikes(data_->file, column, labels.classes);
   }
-  std::map<std::string, int64_t> codes;
+  std::map<std::string_view, int64_t> codes;
   for (const auto& name : labels.classes) {
     codes.emplace(name, std::ssize(codes));
   }
 
   auto* next = labels.codes.data_ptr<int64_t>();
-  for (const auto& row : data_->rows) {
-    const auto code = codes.find(row.cells[position]);
+  for (const CsvRecord& row : data_->cells.rows) {
+    const auto code = codes.find(Cursor(data_->cells, row)[position]);
     if (code == codes.end()) {
       data_->fail(row, position,
                   classes.empty() ? "a label"

@@ -10,66 +10,62 @@
 namespace levin::detail {
 namespace {
 
+using Row = std::vector<std::string_view>;
+
 /// How many columns hold anything. Spreadsheets save empty ones at the right.
-size_t used_width(const std::vector<CsvRecord>& rows) {
-  const size_t usual = detail::usual_width(rows);
+size_t used_width(const CsvCells& cells) {
+  const size_t usual = cells.usual_width();
   size_t used = 0;
-  for (const auto& row : rows) {
-    for (size_t i = used; i < std::min(usual, row.cells.size()); ++i) {
-      used = row.cells[i].empty() ? used : i + 1;
+  for (const CsvRecord& row : cells.rows) {
+    CsvCells::Cursor cursor(cells, row);
+    for (size_t i = used; i < std::min(usual, row.width); ++i) {
+      used = cursor[i].empty() ? used : i + 1;
     }
   }
   return used;
 }
 
-std::span<const std::string> first_cells(const CsvRecord& row, size_t width) {
-  return std::span(row.cells).first(std::min(width, row.cells.size()));
-}
-
 /// Returns the first column that would have no name if `row` were the header,
-/// or `width` if all are named. Column 0 may be an index, which needs no name.
-size_t first_gap(const CsvRecord& row, size_t width) {
-  const auto cells = first_cells(row, width);
-  return std::find(cells.begin() + 1, cells.end(), "") - cells.begin();
+/// or its size if all are named. Column 0 may be an index, which needs no name.
+size_t first_gap(const Row& row) {
+  return std::find(row.begin() + 1, row.end(), "") - row.begin();
 }
 
 /// A title has a cell or two, and leaves most of its row empty.
-bool is_too_full_for_a_title(const CsvRecord& row, size_t width) {
-  const auto cells = first_cells(row, width);
-  const size_t filled = cells.size() - std::ranges::count(cells, "");
+bool is_too_full_for_a_title(const Row& row, size_t width) {
+  const size_t filled = row.size() - std::ranges::count(row, "");
   return filled >= 2 && 2 * filled >= width;
 }
 
-/// Whether `cells` has a number, or a marker such as NA, in every column where
+/// Whether `row` has a number, or a marker such as NA, in every column where
 /// the next row has a number.
-bool looks_like_data(std::span<const std::string> cells,
-                     const CsvRecord* next) {
-  for (size_t i = 0; i < cells.size(); ++i) {
+bool looks_like_data(const Row& row, const std::optional<Row>& next) {
+  for (size_t i = 0; i < row.size(); ++i) {
     const bool should_be_number =
-        next == nullptr ||
-        (i < next->cells.size() && is_number(next->cells[i]));
-    if (should_be_number && !is_number(cells[i]) &&
-        (cells[i].empty() || !is_missing_number(cells[i]))) {
+        !next || (i < next->size() && is_number((*next)[i]));
+    if (should_be_number && !is_number(row[i]) &&
+        (row[i].empty() || !is_missing_number(row[i]))) {
       return false;
     }
   }
   return true;
 }
 
-bool is_boolean_row(std::span<const std::string> cells) {
-  return std::ranges::all_of(cells, [](const std::string& cell) {
+bool is_boolean_row(const Row& row) {
+  return std::ranges::all_of(row, [](std::string_view cell) {
     return parse_boolean(cell).has_value();
   });
 }
 
 }  // namespace
 
-Names take_header(std::vector<CsvRecord>& rows, const CsvOptions& options,
+Names take_header(CsvCells& cells, const CsvOptions& options,
                   std::string_view file) {
   const auto fail = [&](const CsvRecord& row, std::string_view problem) {
     throw Error(fmt::format("{}: line {}: {}", file, row.line, problem));
   };
-  const size_t width = used_width(rows);
+  std::vector<CsvRecord>& rows = cells.rows;
+  const size_t width = used_width(cells);
   if (width == 0) {
     throw Error(fmt::format("{}: is empty, expected rows of cells", file));
   }
@@ -83,25 +79,28 @@ Names take_header(std::vector<CsvRecord>& rows, const CsvOptions& options,
   }
 
   const auto header = std::ranges::find_if(rows, [&](const CsvRecord& row) {
-    return first_gap(row, width) == width;
+    return first_gap(cells.of(row, width)) == width;
   });
   if (header == rows.end()) {
     fail(rows.front(),
          fmt::format("expected a header that names {} columns", width));
   }
-  const auto names = first_cells(*header, width);
+  const Row names = cells.of(*header, width);
+  std::optional<Row> next;
+  if (header + 1 != rows.end()) {
+    next = cells.of(header[1], width);
+  }
 
   // A header that contains numbers may really be the first complete row of
   // data.
   if (std::ranges::any_of(names, is_number)) {
     for (const CsvRecord& row : std::span(rows.begin(), header)) {
-      if (is_too_full_for_a_title(row, width)) {
+      if (is_too_full_for_a_title(cells.of(row, width), width)) {
         fail(row, fmt::format("column {} has no name. Name it, or set "
                               "CsvOptions::header to false if there is none",
-                              first_gap(row, width) + 1));
+                              first_gap(cells.of(row, width)) + 1));
       }
     }
-    const CsvRecord* next = header + 1 == rows.end() ? nullptr : &header[1];
     if (!options.header && looks_like_data(names, next)) {
       const bool may_be_one_column =
           width == 2 && options.delimiter == ',' && header != rows.begin();
@@ -117,8 +116,7 @@ Names take_header(std::vector<CsvRecord>& rows, const CsvOptions& options,
     }
   }
 
-  if (!options.header && header + 1 != rows.end() && is_boolean_row(names) &&
-      is_boolean_row(first_cells(header[1], width))) {
+  if (!options.header && next && is_boolean_row(names) && is_boolean_row(*next)) {
     fail(*header,
          "found True or False in every cell, expected a header. Set "
          "CsvOptions::header: false if the file has none, true if this is it");

@@ -9,6 +9,15 @@
 namespace levin::detail {
 namespace {
 
+template <typename Number>
+std::optional<Number> parse_all(std::string_view text) {
+  Number value = 0;
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, value);
+  return result.ec == std::errc() && result.ptr == end ? std::optional(value)
+                                                       : std::nullopt;
+}
+
 void replace_all(std::string& text, std::string_view from, char to) {
   for (size_t at = text.find(from); at != std::string::npos;
        at = text.find(from, at + 1)) {
@@ -46,6 +55,14 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
     return std::nullopt;
   }
 
+  // Most cells need none of the work below.
+  if (const auto whole = parse_all<uint32_t>(cell)) {
+    return *whole;
+  }
+  if (const auto plain = parse_all<double>(cell); plain && decimal == '.') {
+    return plain;
+  }
+
   std::string text(cell);
   replace_all(text, "\xE2\x88\x92", '-');  // the typographic minus
   replace_all(text, "\xC2\xA0", ' ');      // no-break spaces, wide and narrow
@@ -66,13 +83,11 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
   std::ranges::replace(rest, decimal, '.');
   plain += rest;
 
-  double value = 0;
-  const char* end = plain.data() + plain.size();
-  const auto result = std::from_chars(plain.data(), end, value);
-  if (result.ec != std::errc() || result.ptr != end || plain.starts_with('-')) {
+  const auto value = parse_all<double>(plain);
+  if (!value || plain.starts_with('-')) {
     return std::nullopt;
   }
-  return text.starts_with('-') ? -value : value;
+  return text.starts_with('-') ? -*value : *value;
 }
 
 bool is_number(std::string_view cell) {

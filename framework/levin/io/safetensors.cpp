@@ -4,6 +4,7 @@
 #include <cstring>
 #include <functional>
 
+#include <ATen/EmptyTensor.h>
 #include <c10/util/safe_numerics.h>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -145,6 +146,21 @@ void write_tensors(const StateDict& tensors, const Names& order,
     sink(memory_of(
         tensor.to_dense().cpu().resolve_conj().resolve_neg().contiguous()));
   }
+}
+
+/// The checksum of a whole file. Its bytes also go to `sink`, if there is one.
+std::string checksum_of(std::string_view header, const StateDict& tensors,
+                        const Names& order, const Sink& sink = nullptr) {
+  uint32_t crc = 0;
+  const Sink add = [&](std::string_view bytes) {
+    crc = extend_crc(crc, bytes);
+    if (sink) {
+      sink(bytes);
+    }
+  };
+  add(header);
+  write_tensors(tensors, order, add);
+  return fmt::format("{:08x}", crc);
 }
 
 Slot parse_slot(const Source& source, const std::string& name,
@@ -306,11 +322,7 @@ void check_rewritten(const Source& source, const Header& header,
   }
 
   for (const std::string& own_header : own_headers) {
-    uint32_t crc = extend_crc(0, own_header);
-    write_tensors(contents.tensors, order, [&](std::string_view bytes) {
-      crc = extend_crc(crc, bytes);
-    });
-    if (recorded == fmt::format("{:08x}", crc)) {
+    if (recorded == checksum_of(own_header, contents.tensors, order)) {
       return;
     }
   }
@@ -325,8 +337,22 @@ void check_rewritten(const Source& source, const Header& header,
   warn(problem + ". Its tensors are used as they are");
 }
 
+/// Extends a checksum by bytes that are not kept.
+uint32_t extend_crc(uint32_t crc, const Source& source, uint64_t offset,
+                    uint64_t count) {
+  constexpr uint64_t kChunk = 1 << 20;
+  std::string chunk;
+  for (uint64_t done = 0; done < count; done += chunk.size()) {
+    chunk.resize(std::min(kChunk, count - done));
+    source.read(offset + done, chunk.data(), chunk.size());
+    crc = extend_crc(crc, chunk);
+  }
+  return crc;
+}
+
 TensorFile read_all(const Source& source,
-                    EditedFile edited = EditedFile::kRefuse) {
+                    EditedFile edited = EditedFile::kRefuse,
+                    const TensorFilter& is_wanted = nullptr) {
   Header header = read_header(source, HeaderPart::kAll);
   check_slots(source, header);
   TensorFile contents{.tensors = {}, .metadata = header.metadata};
@@ -343,6 +369,15 @@ TensorFile read_all(const Source& source,
   uint64_t offset =
       source.size - (header.slots.empty() ? 0 : header.slots.back().end);
   for (const auto& slot : header.slots) {
+    if (const uint64_t bytes = slot.end - slot.begin;
+        is_wanted && !is_wanted(slot.name, bytes)) {
+      crc = has_checksum ? extend_crc(crc, source, offset, bytes) : crc;
+      offset += bytes;
+      contents.tensors.set(slot.name,
+                           at::detail::empty_meta(slot.shape, slot.type));
+      continue;
+    }
+
     auto tensor = allocate_array(source.name, slot.shape, slot.type);
     source.read(offset, tensor.data_ptr(), tensor.nbytes());
     offset += tensor.nbytes();
@@ -356,6 +391,9 @@ TensorFile read_all(const Source& source,
   }
 
   if (has_checksum && recorded->second != fmt::format("{:08x}", crc)) {
+    if (is_wanted) {
+      return read_all(source, edited);  // the other check needs every tensor
+    }
     check_rewritten(source, header, contents, edited);
   }
   return contents;
@@ -379,24 +417,26 @@ void write_safetensors(const fs::path& path, const TensorFile& contents) {
   TensorFile stamped = contents;
   stamped.metadata[kChecksumKey] = kNoChecksumYet;
   const Names order = storage_order(stamped.tensors);
-  const std::string header = make_header(stamped, order);
+  std::string header = make_header(stamped, order);
 
   AtomicFile output(path);
-  uint32_t crc = 0;
-  const Sink sink = [&](std::string_view bytes) {
-    crc = extend_crc(crc, bytes);
-    output.file().write(bytes);
-  };
-  sink(header);
-  write_tensors(stamped.tensors, order, sink);
-
-  output.file().write_at(checksum_position(header), fmt::format("{:08x}", crc));
+  const Sink to_file = std::bind_front(&File::write, &output.file());
+  if (AtomicFile::is_stream(path)) {
+    // There is no way back to the header, so the checksum is taken first.
+    const std::string checksum = checksum_of(header, stamped.tensors, order);
+    to_file(header.replace(checksum_position(header), checksum.size(), checksum));
+    write_tensors(stamped.tensors, order, to_file);
+  } else {
+    output.file().write_at(checksum_position(header),
+                           checksum_of(header, stamped.tensors, order, to_file));
+  }
   output.commit();
 }
 
-TensorFile read_safetensors(const fs::path& path, EditedFile edited) {
+TensorFile read_safetensors(const fs::path& path, EditedFile edited,
+                            const TensorFilter& is_wanted) {
   const File file(path, File::Mode::kRead);
-  return read_all(source_of(file, path), edited);
+  return read_all(source_of(file, path), edited, is_wanted);
 }
 
 Metadata read_safetensors_metadata(const fs::path& path) {

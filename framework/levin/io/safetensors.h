@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -31,16 +32,24 @@ LEVIN_API void write_safetensors(const std::filesystem::path& path,
 /// edit from damage that came after it.
 enum class EditedFile : uint8_t { kRefuse, kWarn };
 
+/// Says whether a tensor's values are needed. If not, it is read as a meta
+/// tensor, which has a shape and a type but takes no memory.
+using TensorFilter = std::function<bool(std::string_view name, uint64_t bytes)>;
+
 /// Checks the checksum, if the file has one. It also holds for a file that
 /// another program has written again with the same contents.
 LEVIN_API TensorFile read_safetensors(const std::filesystem::path& path,
-                                      EditedFile edited = EditedFile::kRefuse);
+                                      EditedFile edited = EditedFile::kRefuse,
+ const TensorFilter& is_wanted = nullptr);
 
 /// Reads only the metadata, so the tensors may be of types that are unknown
 /// here.
 LEVIN_API Metadata read_safetensors_metadata(const std::filesystem::path& path);
 
 constexpr const char* kChecksumKey = "levin.crc32";
+
+/// In a checkpoint, every tensor but the module's own has this in front.
+constexpr std::string_view kStatePrefix = "levin/";
 
 /// The same format in memory, without a checksum. `name` is for messages.
 std::string to_safetensors_bytes(const StateDict& tensors);

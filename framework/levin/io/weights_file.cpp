@@ -86,7 +86,10 @@ SavedWeights read_single_file(const fs::path& path, const WeightsQuery& query) {
     return read_torch_save(path, query);
   }
 
-  const TensorFile file = read_safetensors(path, EditedFile::kWarn);
+  const TensorFile file = read_safetensors(
+      path, EditedFile::kWarn, [](std::string_view name, uint64_t /*bytes*/) {
+        return !name.starts_with(kStatePrefix);
+      });
   if (!query.key.empty()) {
     throw Error(fmt::format(
         "{}: is a safetensors file, which has no inner dicts. Expected an "

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <mutex>
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -6,6 +7,7 @@
 
 #include <levin/loader/elf.h>
 #include <levin/loader/plugin_file.h>
+#include <levin/loader/private_pages.h>
 
 namespace levin::detail {
 namespace {
@@ -59,6 +61,24 @@ void check_record(const Record& record, const std::filesystem::path& file) {
   }
 }
 
+/// Returns null on failure, and dlerror() then says why.
+void* open_library(const std::filesystem::path& file) {
+  // No thread may run the library's code while its pages are replaced.
+  static std::recursive_mutex mutex;
+  const std::scoped_lock lock(mutex);
+
+  // Resolving every symbol now turns a missing one into an error, not a crash.
+  constexpr int kMode = RTLD_NOW | RTLD_LOCAL;
+  void* library = ::dlopen(file.c_str(), kMode | RTLD_NOLOAD);
+  if (library == nullptr) {
+    library = ::dlopen(file.c_str(), kMode);
+    if (library != nullptr) {
+      detach_from_file(library);
+    }
+  }
+  return library;
+}
+
 }  // namespace
 
 std::vector<PluginInfo> inspect_plugin_file(const std::filesystem::path& file) {
@@ -94,8 +114,7 @@ std::vector<std::string> names_in_plugin_file(
 }
 
 PluginFactory load_factory(const PluginInfo& plugin) {
-  // Resolving every symbol now turns a missing one into an error, not a crash.
-  void* library = ::dlopen(plugin.file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = open_library(plugin.file);
   const void* entry = library == nullptr
                           ? nullptr
                           : ::dlsym(library, plugin.entry_symbol.c_str());

@@ -13,7 +13,7 @@ TermReport with_tensors(const TermReport& term, detail::TensorMap map) {
   data->grad_norm = detail::with_tensors(data->grad_norm, map);
 
   // In a replay, no time is the term's own.
-  data->seconds = 0;
+  data->seconds = detail::is_recording() ? 0 : data->seconds;
   if (data->current_weight) {
     data->weight = data->current_weight();
   }
@@ -30,6 +30,15 @@ Report with_tensors(const Report& report, detail::TensorMap map) {
     term = with_tensors(term, map);
   }
   return Report(data);
+}
+
+Report detail::without_history(const Report& report) {
+  const at::Tensor& total = report.data().total;
+  if (!total.defined() || !total.requires_grad()) {
+    return report;
+  }
+  return with_tensors(report,
+                      [](const at::Tensor& value) { return value.detach(); });
 }
 
 std::string host_part(const TermReport& term) {

@@ -30,6 +30,9 @@ struct ReportData {
   at::Tensor total_grad_norm;
 };
 
+/// The same values, without their autograd graph.
+Report without_history(const Report& report);
+
 }  // namespace levin::detail
 
 // These let on_host() take reports. It finds them by their namespace.

@@ -117,6 +117,15 @@ void TermPipeline::prepare(Batch& batch) const {
 }
 
 Report TermPipeline::compute(const Batch& batch, const Step& step) const {
+  return total_of(batch, step, /*updates=*/true);
+}
+
+Report TermPipeline::recompute(const Batch& batch, const Step& step) const {
+  return total_of(batch, step, /*updates=*/false);
+}
+
+Report TermPipeline::total_of(const Batch& batch, const Step& step,
+                              bool updates) const {
   const double weight = checked_weight(step, batch);
   auto report = std::make_shared<ReportData>();
   if (step.loss.defined()) {
@@ -145,7 +154,7 @@ Report TermPipeline::compute(const Batch& batch, const Step& step) const {
   });
 
   report->base_grad_norm = grad_norm(report->base_loss, real);
-  add_terms(real, step.extras, *report);
+  add_terms(real, step.extras, updates, *report);
   report->total_grad_norm = grad_norm(report->total, real);
   if (!report->terms.empty()) {
     check_finite(report->total, kBadTotal, context_);
@@ -153,12 +162,12 @@ Report TermPipeline::compute(const Batch& batch, const Step& step) const {
   return Report(report);
 }
 
-void TermPipeline::add_terms(const RealRows& real, const Batch& extras,
+void TermPipeline::add_terms(const RealRows& real, const Batch& extras, bool updates,
                              ReportData& report) const {
   // All updates come first: one may change weights that a term's graph uses.
   c10::SmallVector<std::shared_ptr<TermData>, 4> records(terms_.size());
   for (size_t i = 0; i < terms_.size(); ++i) {
-    if (terms_[i].is_loss && terms_[i].is_due()) {
+    if (updates && terms_[i].is_loss && terms_[i].is_due()) {
       records[i] = start(terms_[i]);
       update(terms_[i], real, extras, *records[i]);
     }

@@ -25,6 +25,10 @@ class TermPipeline {
 
   void prepare(Batch& batch) const;
   Report compute(const Batch& batch, const Step& step) const;
+
+  /// The same for a batch that has been computed already, so the losses do not
+  /// train what they own again.
+  Report recompute(const Batch& batch, const Step& step) const;
   void sit_out() const;
 
   void save(StateDict& state) const;
@@ -44,7 +48,8 @@ class TermPipeline {
     bool is_due() const;
   };
 
-  void add_terms(const RealRows& real, const Batch& extras,
+  Report total_of(const Batch& batch, const Step& step, bool updates) const;
+  void add_terms(const RealRows& real, const Batch& extras, bool updates,
                  ReportData& report) const;
   std::shared_ptr<TermData> start(const WeightedTerm& term) const;
   void update(const WeightedTerm& term, const RealRows& real,

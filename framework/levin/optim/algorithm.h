@@ -20,6 +20,10 @@ using Closure = std::function<at::Tensor()>;
 constexpr std::string_view kUsesClosure =
     "gives its optimizer a closure, as L-BFGS needs";
 
+/// Whether load() may keep the tensors that it is given. That saves the memory
+/// of a copy, where they have just been read from a file.
+enum class Ownership : uint8_t { kCopy, kTake };
+
 /// An optimizer with its parameter groups and its state: either one of Levin's
 /// update rules, or a torch::optim optimizer.
 class Algorithm {
@@ -58,7 +62,7 @@ class Algorithm {
 
   /// The names are "<parameter>/<PyTorch's name for the value>".
   virtual void save(StateDict& state) const = 0;
-  virtual void load(const StateDict& state) = 0;
+  virtual void load(const StateDict& state, Ownership ownership) = 0;
 };
 
 std::unique_ptr<Algorithm> make_algorithm(const OptimizerConfig& config,

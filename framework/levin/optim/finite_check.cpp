@@ -4,6 +4,7 @@
 #include <ATen/ops/_amp_foreach_non_finite_check_and_unscale.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
+#include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
@@ -11,9 +12,16 @@
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/optim/finite_check.h>
+#include <levin/optim/finite_gradients.h>
+#include <levin/optim/gradient_norm.h>
+#include <levin/support/gradient_values.h>
 
 namespace levin::detail {
 namespace {
+
+constexpr std::string_view kBadGradient =
+    "a gradient at step {step} is not finite. The parameters have not been "
+    "changed by it";
 
 std::string filled_in(std::string_view complaint, int64_t step, double value) {
   return fmt::format(fmt::runtime(complaint), fmt::arg("step", step),
@@ -59,7 +67,48 @@ void FiniteCheck::check(const at::Tensor& scalar, std::string_view complaint,
       take, scalar);
 }
 
-void FiniteCheck::read(const Unread& unread) {
+void FiniteCheck::check_gradients(const NamedTensors& parameters,
+                                  const at::Tensor& norm) {
+  if (mode_ == Mode::kOff || parameters.is_empty()) {
+    return;
+  }
+  const bool is_on_cpu = parameters.front()->is_cpu();
+  if (!is_on_cpu && mode_ == Mode::kWithoutWaiting) {
+    norm.defined() ? check(norm, kBadGradient, "") : flag_gradients(parameters);
+    return;
+  }
+
+  const at::Tensor summary =
+      norm.defined() || is_on_cpu ? norm : GradientNorm(parameters).value();
+  if (summary.defined() && std::isfinite(value_of(summary))) {
+    return;
+  }
+  if (const auto name = find_bad_gradient(parameters)) {
+    throw Error(fmt::format(
+        "the gradient of \"{}\" at step {} is not finite. The parameters have "
+        "not been changed by it",
+        *name, step_));
+  }
+}
+
+void FiniteCheck::flag_gradients(const NamedTensors& parameters) {
+  const c10::NoGradGuard no_grad;
+  const at::Device device = parameters.front()->device();
+  auto groups = gradient_groups(parameters);
+  if (groups.size() != 1 || groups[0].front().device() != device ||
+      groups[0].front().scalar_type() != at::kFloat) {
+    check(GradientNorm(parameters).value(), kBadGradient, "");
+    return;
+  }
+
+  // They share a kernel with the losses. The atanh of the flag then stands for
+  // them, since it is infinite if the flag is up.
+  update_flag(device, std::move(groups[0]));
+  check(flag_.atanh(), kBadGradient, "");
+  flagged_ = unread_.size();
+}
+
+void FiniteCheck::read(const Unread& unread) const {
   const double value = value_of(unread.scalar);
   if (std::isfinite(value)) {
     return;
@@ -70,6 +119,11 @@ void FiniteCheck::read(const Unread& unread) {
     message =
         fmt::format("\"{}\" at step {}: {}", plugin, unread.step, message);
   }
+  if (unread.complaint == kBadGradient) {
+    if (const auto name = find_bad_gradient(suspects_)) {
+      message += fmt::format(". The latest gradient of \"{}\" is such a one", *name);
+    }
+  }
   throw Error(message);
 }
 
@@ -77,27 +131,30 @@ at::Tensor FiniteCheck::flag() {
   if (unread_.empty()) {
     return {};
   }
+  update_flag(unread_.front().scalar.device());
+  return flag_;
+}
+
+void FiniteCheck::update_flag(at::Device device, std::vector<at::Tensor> more) {
   if (!flag_.defined()) {
-    const auto options = unread_.front().scalar.options().dtype(at::kFloat);
-    flag_ = at::zeros({}, options);
-    one_ = at::ones({}, options);
+    flag_ = at::zeros({}, at::device(device).dtype(at::kFloat));
+    one_ = at::ones({}, flag_.options());
   }
 
   // One call takes tensors of one type, and on CUDA none in bfloat16.
-  for (const at::ScalarType type : {at::kFloat, at::kDouble}) {
-    std::vector<at::Tensor> scalars;
-    for (size_t i = flagged_; i < unread_.size(); ++i) {
-      const at::Tensor& scalar = unread_[i].scalar;
-      if ((scalar.scalar_type() == at::kDouble) == (type == at::kDouble)) {
-        scalars.push_back(scalar.to(flag_.device(), type));
-      }
-    }
-    if (!scalars.empty()) {
-      at::_amp_foreach_non_finite_check_and_unscale_(scalars, flag_, one_);
+  std::vector<at::Tensor> wide;
+  for (; flagged_ < unread_.size(); ++flagged_) {
+    const at::Tensor& scalar = unread_[flagged_].scalar;
+    const bool is_wide = scalar.scalar_type() == at::kDouble;
+    (is_wide ? wide : more)
+        .push_back(
+            scalar.to(flag_.device(), is_wide ? at::kDouble : at::kFloat));
+  }
+  for (const auto* tensors : {&more, &wide}) {
+    if (!tensors->empty()) {
+      at::_amp_foreach_non_finite_check_and_unscale_(*tensors, flag_, one_);
     }
   }
-  flagged_ = unread_.size();
-  return flag_;
 }
 
 void FiniteCheck::start_reading() {
@@ -135,7 +192,9 @@ void FiniteCheck::settle(bool is_window_open) {
       forget();
     }
   });
-  std::ranges::for_each(unread_, read);
+  for (const Unread& value : unread_) {
+    read(value);
+  }
   throw Error(fmt::format(
       "a loss was not finite at one of the steps from {} to {}, and was then "
       "changed in place. No update has been made since",
@@ -148,7 +207,11 @@ bool FiniteCheck::is_full() const {
 }
 
 void FiniteCheck::forget() {
-  unread_.clear();
+  keep_only(0);
+}
+
+void FiniteCheck::keep_only(size_t count) {
+  unread_.resize(std::min(count, unread_.size()));
   flagged_ = 0;
   flag_.reset();
   arrival_.reset();

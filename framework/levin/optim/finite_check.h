@@ -12,9 +12,9 @@
 
 namespace levin::detail {
 
-/// Keeps a loss that is not finite from reaching the weights.
+/// Keeps a loss or a gradient that is not finite from reaching the weights.
 ///
-/// Reading a loss on a GPU would stall every step. There, such a loss raises a
+/// Reading a value on a GPU would stall every step. There, a bad one raises a
 /// flag on the device, which stops all updates until the host reads the flag
 /// and throws.
 class FiniteCheck {
@@ -33,6 +33,15 @@ class FiniteCheck {
   void check(const at::Tensor& scalar, std::string_view complaint,
              const std::string& plugin);
 
+  /// Call it just before an update. If `norm` is defined, it is the gradients'
+  /// joint norm, which saves a pass over them.
+  void check_gradients(const NamedTensors& parameters, const at::Tensor& norm);
+
+  /// An error that comes late looks among these for a bad gradient to name.
+  void set_suspects(NamedTensors parameters) {
+    suspects_ = std::move(parameters);
+  }
+
   /// A float32 scalar on the device, which is 1 if updates must be skipped. It
   /// is undefined if every value has been read.
   at::Tensor flag();
@@ -49,6 +58,10 @@ class FiniteCheck {
   bool is_full() const;
   void forget();
 
+  /// These take back the values of a step that has failed.
+  size_t unread_count() const { return unread_.size(); }
+  void keep_only(size_t count);
+
  private:
   struct Unread {
     at::Tensor scalar;
@@ -57,10 +70,16 @@ class FiniteCheck {
     int64_t step;
   };
 
-  static void read(const Unread& value);
+  void read(const Unread& value) const;
+  void flag_gradients(const NamedTensors& parameters);
+
+  /// Raises the flag if a value that it does not cover yet is bad, or if one of
+  /// the float32 tensors in `more` is.
+  void update_flag(at::Device device, std::vector<at::Tensor> more = {});
 
   Mode mode_;
   int64_t step_ = 0;
+  NamedTensors suspects_;
 
   std::vector<Unread> unread_;
   size_t flagged_ = 0;  // how many of them the flag covers

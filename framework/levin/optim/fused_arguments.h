@@ -9,7 +9,7 @@ namespace levin::detail {
 
 /// The tensor lists for one call of a fused optimizer kernel of LibTorch's.
 /// These kernels walk raw memory, so a parameter, its gradient and its state
-/// must be dense and have the same strides.
+/// must be dense and have the same shape, strides, type and device.
 class FusedArguments {
  public:
   /// Adds a parameter and its gradient to the lists.

@@ -10,35 +10,44 @@
 
 #include <levin/compile/host_calls.h>
 #include <levin/operators.h>
+#include <levin/optim/gradient_norm.h>
 #include <levin/optim/gradients.h>
 #include <levin/support/gradient_values.h>
 
 namespace levin {
 
-at::Tensor clip_grad_norm(const NamedTensors& parameters, double limit) {
+detail::GradientNorm::GradientNorm(const NamedTensors& parameters) {
   const c10::NoGradGuard no_grad;
-  const auto groups = detail::gradient_groups(parameters);
-  if (groups.empty()) {
-    return at::zeros({});
+  groups_ = gradient_groups(parameters);
+  if (groups_.empty()) {
+    norm_ = at::zeros({});
+    return;
   }
 
-  const at::Device device = groups.front().front().device();
+  const at::Device device = groups_.front().front().device();
   std::vector<at::Tensor> norms;
-  norms.reserve(groups.size());
-  for (const auto& group : groups) {
+  norms.reserve(groups_.size());
+  for (const auto& group : groups_) {
     norms.push_back(at::stack(at::_foreach_norm(group)).to(device));
   }
-  auto norm =
-      at::linalg_vector_norm(norms.size() == 1 ? norms[0] : at::cat(norms));
+  norm_ = at::linalg_vector_norm(norms.size() == 1 ? norms[0] : at::cat(norms));
+}
 
-  const auto factor = (limit / (norm + 1e-6)).clamp_max(1);  // as in PyTorch
-  const bool may_read = factor.is_cpu() && !detail::is_recording();
+void detail::GradientNorm::clip(double limit) const {
+  const c10::NoGradGuard no_grad;
+  const auto factor = (limit / (norm_ + 1e-6)).clamp_max(1);  // as in PyTorch
+  const bool may_read = factor.is_cpu() && !is_recording();
   if (!may_read || factor.item<double>() != 1) {
-    for (const auto& group : groups) {
+    for (const auto& group : groups_) {
       at::_foreach_mul_(group, factor.to(group.front().device()));
     }
   }
-  return norm;
+}
+
+at::Tensor clip_grad_norm(const NamedTensors& parameters, double limit) {
+  const detail::GradientNorm norm(parameters);
+  norm.clip(limit);
+  return norm.value();
 }
 
 void clip_grad_value(const NamedTensors& parameters, double limit) {

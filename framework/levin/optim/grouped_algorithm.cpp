@@ -4,7 +4,9 @@
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
+#include <fmt/format.h>
 
+#include <levin/core/error.h>
 #include <levin/core/pattern.h>
 #include <levin/core/tensors.h>
 #include <levin/optim/algorithm.h>
@@ -129,7 +131,7 @@ class GroupedAlgorithm final : public Algorithm {
     for (const auto& group : groups_) {
       for (const auto& member : group.members) {
         for (size_t i = 0; i < state_names_.size(); ++i) {
-          if (member.state[i].defined()) {
+          if (member.state[i].defined() && state_fits(member)) {
             state.set(member.name + "/" + state_names_[i], member.state[i]);
           }
         }
@@ -137,11 +139,11 @@ class GroupedAlgorithm final : public Algorithm {
     }
   }
 
-  void load(const StateDict& state) override {
+  void load(const StateDict& state, Ownership ownership) override {
     for (auto& group : groups_) {
       for (auto& member : group.members) {
         for (size_t i = 0; i < state_names_.size(); ++i) {
-          member.state[i] = loaded(state, member, state_names_[i]);
+          member.state[i] = loaded(state, member, state_names_[i], ownership);
         }
       }
     }
@@ -151,10 +153,43 @@ class GroupedAlgorithm final : public Algorithm {
   void update(const std::optional<at::Tensor>& skip) {
     const c10::NoGradGuard no_grad;
     for (auto& group : groups_) {
+      for (TrainedParameter& member : group.members) {
+        follow_resize(member);
+      }
+    }
+
+    for (auto& group : groups_) {
       for (const auto& members : split_into_calls(group)) {
         const OneThreadGuard one_thread(is_small(*members.front()));
         group.rule->update(members, skip);
       }
+    }
+  }
+
+  bool state_fits(const TrainedParameter& parameter) const {
+    for (size_t i = 0; i < state_names_.size(); ++i) {
+      if (parameter.state[i].defined() &&
+          parameter.state[i].sizes() != parameter.value.sizes() &&
+          state_names_[i] != "step") {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /// The program may have given the parameter another shape, with set_data().
+  void follow_resize(TrainedParameter& parameter) const {
+    const at::Tensor& gradient = parameter.value.grad();
+    if (gradient.defined() && gradient.sizes() != parameter.value.sizes()) {
+      throw Error(fmt::format(
+          "\"{}\" is {}, but its gradient is {}. Resize a parameter only "
+          "between two optimizer steps, and drop its gradient then",
+          parameter.name, describe(parameter.value), describe(gradient)));
+    }
+    if (!state_fits(parameter)) {
+      notice(fmt::format("\"{}\" is now {}, so its optimizer state starts over",
+                         parameter.name, describe(parameter.value)));
+      std::ranges::fill(parameter.state, at::Tensor());
     }
   }
 
@@ -173,11 +208,19 @@ class GroupedAlgorithm final : public Algorithm {
   /// Undefined if the parameter had no such state yet.
   static at::Tensor loaded(const StateDict& state,
                            const TrainedParameter& parameter,
-                           const std::string& key) {
+                           const std::string& key, Ownership ownership) {
     const auto name = parameter.name + "/" + key;
     if (!state.contains(name)) {
       return {};
     }
+    const at::Tensor& saved = state.tensor(name);
+    if (ownership == Ownership::kTake && key != "step" &&
+        saved.sizes() == parameter.value.sizes() &&
+        saved.dtype() == parameter.value.dtype() &&
+        saved.device() == parameter.value.device()) {
+      return saved;
+    }
+
     at::Tensor tensor =
         key == "step"
             ? at::zeros({}, parameter.value.options().dtype(at::kFloat))

@@ -57,6 +57,12 @@ void LossScaler::update() {
                            /*scale_growth_factor=*/2,
                            /*scale_backoff_factor=*/0.5,
                            /*growth_interval=*/2000);
+  }
+  forget_overflow();
+}
+
+void LossScaler::forget_overflow() {
+  if (is_enabled()) {
     has_overflowed_.zero_();
   }
 }

@@ -26,6 +26,9 @@ class LossScaler {
   /// overflow, and doubles it after long enough without one.
   void update();
 
+  /// For a step that failed after unscale().
+  void forget_overflow();
+
   void save(StateDict& state) const;
   void load(const StateDict& state);
 

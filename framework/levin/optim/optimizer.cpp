@@ -48,6 +48,28 @@ void detail::OptimizerParts::set_scheduler(SchedulerConfig config) {
   scheduler.emplace(std::move(config), *algorithm, base_lrs);
 }
 
+void detail::OptimizerParts::load(const StateDict& state, Ownership ownership) {
+  algorithm->load(state.under("state/"), ownership);
+
+  // A rate that was changed in the config wins over the saved one. It is then
+  // reduced by the same factor as plateaus and callbacks had reduced the old.
+  for (size_t group = 0; group < initial_lrs.size(); ++group) {
+    const double saved = state.number(fmt::format("groups/{}/lr", group));
+    const double initial =
+        state.number(fmt::format("groups/{}/initial_lr", group));
+    const double configured = initial_lrs[group];
+    double rate = saved;
+    if (configured != initial) {
+      rate = initial == 0 ? configured : configured * (saved / initial);
+    }
+    algorithm->set_lr(group, rate);
+  }
+
+  if (scheduler) {
+    scheduler->load(state.under("scheduler/"));
+  }
+}
+
 Optimizer::Optimizer(std::shared_ptr<detail::OptimizerParts> parts)
     : parts_(std::move(parts)) {}
 
@@ -150,25 +172,7 @@ void Optimizer::save(StateDict& state) const {
 
 void Optimizer::load(const StateDict& state) {
   detail::refuse_to_compile("loads an optimizer");
-  parts_->algorithm->load(state.under("state/"));
-
-  // A rate that was changed in the config wins over the saved one. It is then
-  // reduced by the same factor as plateaus and callbacks had reduced the old.
-  for (size_t group = 0; group < group_count(); ++group) {
-    const double saved = state.number(fmt::format("groups/{}/lr", group));
-    const double initial =
-        state.number(fmt::format("groups/{}/initial_lr", group));
-    const double configured = parts_->initial_lrs[group];
-    double rate = saved;
-    if (configured != initial) {
-      rate = initial == 0 ? configured : configured * (saved / initial);
-    }
-    parts_->algorithm->set_lr(group, rate);
-  }
-
-  if (parts_->scheduler) {
-    parts_->scheduler->load(state.under("scheduler/"));
-  }
+  parts_->load(state, detail::Ownership::kCopy);
 }
 
 detail::OptimizerParts& Optimizer::parts() const {

@@ -21,6 +21,8 @@ struct OptimizerParts {
 
   void set_scheduler(SchedulerConfig config);
 
+  void load(const StateDict& state, Ownership ownership);
+
   std::unique_ptr<Algorithm> algorithm;
   NamedTensors parameters;
 

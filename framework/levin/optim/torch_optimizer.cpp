@@ -1,7 +1,10 @@
 // Lets a torch::optim optimizer stand where a fused one does. LibTorch saves
 // optimizer state by address and loads it by position; here it goes by name.
+#include <map>
+
 #include <c10/util/Type.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <torch/optim.h>
 
 #include <levin/core/error.h>
@@ -117,6 +120,9 @@ class TorchAlgorithm final : public Algorithm {
           nameless.front().key(), describe(nameless.front().value())));
     }
     parameters_ = without_repeats(without(names, without(names, held)));
+    for (const auto& item : parameters_) {
+      shapes_[item->unsafeGetTensorImpl()] = item->sizes().vec();
+    }
 
     if (!with_state_type([](const auto& /*state*/) {})) {
       warn(fmt::format(
@@ -145,7 +151,11 @@ class TorchAlgorithm final : public Algorithm {
     }
   }
 
-  void step(const Closure& closure) override { optimizer_->step(closure); }
+  void step(const Closure& closure) override {
+    check_shapes();
+    optimizer_->step(closure);
+  }
+
   bool needs_closure() const override { return is<optim::LBFGS>(); }
 
   size_t group_count() const override {
@@ -171,6 +181,7 @@ class TorchAlgorithm final : public Algorithm {
   }
 
   void save(StateDict& state) const override {
+    check_shapes();
     with_state_type([&]<typename State>(const State& /*type*/) {
       for (const auto& item : parameters_) {
         const auto found =
@@ -184,7 +195,7 @@ class TorchAlgorithm final : public Algorithm {
     });
   }
 
-  void load(const StateDict& state) override {
+  void load(const StateDict& state, Ownership /*ownership*/) override {
     with_state_type([&]<typename State>(const State& /*type*/) {
       optimizer_->state().clear();
       for (const auto& item : parameters_) {
@@ -200,6 +211,24 @@ class TorchAlgorithm final : public Algorithm {
   }
 
  private:
+  /// LibTorch would fail halfway through a step, or broadcast the old state.
+  void check_shapes() const {
+    for (const auto& item : parameters_) {
+      const c10::TensorImpl* key = item->unsafeGetTensorImpl();
+      std::vector<int64_t>& shape = shapes_.at(key);
+      if (item->sizes().equals(shape)) {
+        continue;
+      }
+      if (optimizer_->state().contains(item->unsafeGetTensorImpl())) {
+        throw Error(fmt::format(
+            "\"{}\" is now {}, but {} has state for the shape {}. Erase that "
+            "from the optimizer's state()",
+            item.key(), describe(item.value()), name(), shape));
+      }
+      shape = item->sizes().vec();
+    }
+  }
+
   template <typename Kind>
   bool is() const {
     return dynamic_cast<const Kind*>(optimizer_.get()) != nullptr;
@@ -232,6 +261,7 @@ class TorchAlgorithm final : public Algorithm {
 
   std::shared_ptr<optim::Optimizer> optimizer_;
   NamedTensors parameters_;
+  mutable std::map<const c10::TensorImpl*, std::vector<int64_t>> shapes_;
 };
 
 }  // namespace

@@ -104,6 +104,9 @@ class Adam final : public UpdateRule {
         state[kStep] =
             at::zeros({}, parameter->value.options().dtype(at::kFloat));
       }
+      if (state[kStep].device() != parameter->value.device()) {
+        state[kStep] = state[kStep].to(parameter->value.device());
+      }
       steps.push_back(state[kStep]);
 
       arguments.add(parameter->value);

@@ -5,19 +5,29 @@
 #include <levin/compile/host_calls.h>
 #include <levin/core/tensors.h>
 #include <levin/operators.h>
+#include <levin/optim/gradient_norm.h>
 #include <levin/optim/gradients.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/optim/updater.h>
 #include <levin/runtime/precision.h>
+#include <levin/runtime/tuning.h>
 
 namespace levin::detail {
 namespace {
 
-std::vector<at::Tensor> trainable_among(const NamedTensors& parameters) {
-  std::vector<at::Tensor> trainable = parameters.values();
-  std::erase_if(trainable,
+void run_backward(const at::Tensor& loss, bool retain_graph,
+                  const NamedTensors* only_parameters) {
+  const FlushGuard flush;
+  if (only_parameters == nullptr) {
+    loss.backward({}, retain_graph);
+    return;
+  }
+  std::vector<at::Tensor> inputs = only_parameters->values();
+  std::erase_if(inputs,
                 [](const auto& tensor) { return !tensor.requires_grad(); });
-  return trainable;
+  if (!inputs.empty()) {
+    loss.backward({}, retain_graph, /*create_graph=*/false, inputs);
+  }
 }
 
 /// Either of two flags may be undefined.
@@ -74,15 +84,9 @@ void Updater::scaled_backward(const at::Tensor& loss,
     reducer_->before_last_backward(window_.factor);
   }
 
-  const bool retain_graph = options.retain_graph;
   const at::Tensor scaled = options_.scaler->scaled(
       options.factor == 1 ? loss : loss * options.factor);
-  if (options_.only_parameters == nullptr) {
-    scaled.backward({}, retain_graph);
-  } else if (const auto inputs = trainable_among(*options_.only_parameters);
-             !inputs.empty()) {
-    scaled.backward({}, retain_graph, /*create_graph=*/false, inputs);
-  }
+  run_backward(scaled, options.retain_graph, options_.only_parameters);
 
   on_host({"the end of backward", Timing::kInPlace, this},
           [this, sends_afterwards] {
@@ -100,33 +104,63 @@ void Updater::step(Optimizer& optimizer, const Closure& closure) {
 
 void Updater::step(Optimizer& optimizer, const GradientShare& share,
                    const Closure& closure) {
-  const NoAutocastGuard no_autocast;
   if (closure) {
-    optimizer.step([&] {
-      const at::Tensor loss = closure();
-      options_.finite->settle(/*is_window_open=*/false);
-      prepare_gradients(optimizer, share);
-      return mean_over_ranks(loss, share.weight);
-    });
+    step_with_closure(optimizer, share, closure);
   } else {
+    const NoAutocastGuard no_autocast;
     const at::Tensor overflow = prepare_gradients(optimizer, share);
     const at::Tensor skip = either(overflow, options_.finite->flag());
+    notify(&UpdateListener::before_update);
+
+    const FlushGuard flush;
     Algorithm& algorithm = *optimizer.parts().algorithm;
     skip.defined() ? algorithm.step_unless(skip) : algorithm.step({});
   }
   notify(&UpdateListener::after_optimizer_step);
 }
 
+void Updater::step_with_closure(Optimizer& optimizer,
+                                const GradientShare& share,
+                                const Closure& closure) {
+  // The closure is a forward pass, so it keeps the caller's autocast.
+  const auto of_caller = c10::impl::tls_local_dispatch_key_set();
+  const auto evaluate = [&] {
+    const c10::impl::ForceDispatchKeyGuard as_caller(of_caller);
+    return closure();
+  };
+
+  const NoAutocastGuard no_autocast;
+  optimizer.step([&] {
+    const at::Tensor loss = evaluate();
+    prepare_gradients(optimizer, share);
+    options_.finite->settle(/*is_window_open=*/false);
+    notify(&UpdateListener::before_update);
+    return mean_over_ranks(loss, share.weight);
+  });
+}
+
 at::Tensor Updater::prepare_gradients(Optimizer& optimizer,
                                       const GradientShare& share) {
+  const NamedTensors& parameters = optimizer.parameters();
   reducer_->finish(share);
-  at::Tensor overflow = options_.scaler->unscale(optimizer.parameters());
+  at::Tensor overflow = options_.scaler->unscale(parameters);
   notify(&UpdateListener::before_optimizer_step, optimizer);
 
+  std::optional<GradientNorm> norm;
   if (options_.clip_limit > 0 && options_.clips_by_norm) {
-    clip_grad_norm(optimizer.parameters(), options_.clip_limit);
+    norm.emplace(parameters);
   } else if (options_.clip_limit > 0) {
-    clip_grad_value(optimizer.parameters(), options_.clip_limit);
+    clip_grad_value(parameters, options_.clip_limit);
+  }
+
+  // Under loss scaling an overflow is no error, and has been looked for. A bad
+  // norm would spread to every gradient, so the check comes before its use.
+  if (!overflow.defined()) {
+    options_.finite->check_gradients(parameters,
+                                     norm ? norm->value() : at::Tensor());
+  }
+  if (norm) {
+    norm->clip(options_.clip_limit);
   }
   return overflow;
 }

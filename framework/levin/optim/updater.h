@@ -24,6 +24,9 @@ class UpdateListener {
   /// The gradients are averaged and unscaled, but not yet clipped.
   virtual void before_optimizer_step(Optimizer& optimizer) = 0;
 
+  /// Nothing but the optimizer itself can fail after this.
+  virtual void before_update() = 0;
+
   /// It is also called for a step that was skipped because float16 overflowed.
   virtual void after_optimizer_step() = 0;
 };
@@ -100,6 +103,8 @@ class Updater {
   at::Tensor prepare_gradients(Optimizer& optimizer,
                                const GradientShare& share);
 
+  void step_with_closure(Optimizer& optimizer, const GradientShare& share,
+                         const Closure& closure);
   at::Tensor mean_over_ranks(const at::Tensor& loss, double weight) const;
 
   template <typename Event, typename... Arguments>

@@ -1,3 +1,4 @@
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <mutex>
@@ -7,41 +8,59 @@
 namespace levin::detail {
 namespace {
 
+constexpr std::array kWatched = {SIGTERM, SIGINT, SIGHUP, SIGPIPE};
+
 std::atomic<int> received_signal = 0;
 
-// Trainers on several threads share one pair of handlers.
+// Trainers on several threads share one set of handlers.
 std::mutex watch_mutex;
 int watch_count = 0;
-struct sigaction host_term_action;
-struct sigaction host_int_action;
+std::array<struct sigaction, NSIG> host_actions;
 
+// A child process would inherit SIG_IGN, so SIGPIPE comes here too.
 void record_signal(int signal) {
-  received_signal = signal;
-  if (signal == SIGINT) {
-    ::sigaction(SIGINT, &host_int_action, nullptr);
+  if (signal != SIGPIPE) {
+    received_signal = signal;
   }
+  if (signal == SIGINT) {
+    ::sigaction(SIGINT, &host_actions[SIGINT], nullptr);
+  }
+}
+
+bool is_taken_over(int signal) {
+  return signal == SIGTERM || signal == SIGINT ||
+         host_actions[signal].sa_handler == SIG_DFL;
 }
 
 }  // namespace
 
 SignalWatch::SignalWatch() {
   const std::scoped_lock lock(watch_mutex);
-  if (watch_count++ == 0) {
-    struct sigaction action{};
-    action.sa_handler = record_signal;
-    action.sa_flags = SA_RESTART;
-    ::sigaction(SIGTERM, &action, &host_term_action);
-    ::sigaction(SIGINT, &action, &host_int_action);
+  if (watch_count++ > 0) {
+    return;
+  }
+  struct sigaction action{};
+  action.sa_handler = record_signal;
+  action.sa_flags = SA_RESTART;
+  for (const int signal : kWatched) {
+    ::sigaction(signal, nullptr, &host_actions[signal]);
+    if (is_taken_over(signal)) {
+      ::sigaction(signal, &action, nullptr);
+    }
   }
 }
 
 SignalWatch::~SignalWatch() {
   const std::scoped_lock lock(watch_mutex);
-  if (--watch_count == 0) {
-    ::sigaction(SIGTERM, &host_term_action, nullptr);
-    ::sigaction(SIGINT, &host_int_action, nullptr);
-    received_signal = 0;
+  if (--watch_count > 0) {
+    return;
   }
+  for (const int signal : kWatched) {
+    if (is_taken_over(signal)) {
+      ::sigaction(signal, &host_actions[signal], nullptr);
+    }
+  }
+  received_signal = 0;
 }
 
 int SignalWatch::received() {

@@ -12,6 +12,7 @@ namespace levin::detail {
 namespace {
 
 thread_local Tuning* current_tuning = nullptr;
+thread_local bool is_guard_active = false;
 
 bool is_flushing_denormals() {
   const volatile float smallest_normal = std::numeric_limits<float>::min();
@@ -19,9 +20,11 @@ bool is_flushing_denormals() {
 }
 
 /// The switch is a register, so every thread must set its own.
-void set_flushing_denormals(bool flush) {
+void set_flushing_denormals(bool flush, int threads) {
   const auto set = [flush] { at::Context::setFlushDenormal(flush); };
-  on_every_thread(at::get_num_threads(), set);
+  if (threads > 1) {
+    on_every_thread(threads, set);
+  }
   set();  // some OpenMP runtimes undo the caller's change when the region ends
 }
 
@@ -47,23 +50,35 @@ Tuning* Tuning::current() {
   return current_tuning;
 }
 
-Tuning::Scope::Scope(Tuning& tuning)
-    : outer_(current_tuning),
-      sets_flushing_(tuning.options.enabled && tuning.options.flush_denormals &&
-                     !is_flushing_denormals()) {
+Tuning::Scope::Scope(Tuning& tuning) : outer_(current_tuning) {
   current_tuning = tuning.options.enabled ? &tuning : nullptr;
   BlockCache::use(current_tuning == nullptr ? nullptr : &tuning.blocks);
-  if (sets_flushing_) {
-    set_flushing_denormals(true);
-  }
 }
 
 Tuning::Scope::~Scope() {
-  if (sets_flushing_) {
-    set_flushing_denormals(false);
-  }
   current_tuning = outer_;
   BlockCache::use(outer_ == nullptr ? nullptr : &outer_->blocks);
+}
+
+FlushGuard::FlushGuard() {
+  const Tuning* tuning = current_tuning;
+  if (tuning != nullptr && tuning->options.flush_denormals &&
+      !is_flushing_denormals()) {
+    threads_ = tuning->flushes_on_every_thread ? at::get_num_threads() : 1;
+    set_flushing_denormals(true, threads_);
+    is_guard_active = true;
+  }
+}
+
+FlushGuard::~FlushGuard() {
+  if (threads_ > 0) {
+    set_flushing_denormals(false, threads_);
+    is_guard_active = false;
+  }
+}
+
+bool FlushGuard::is_active() {
+  return is_guard_active;
 }
 
 }  // namespace levin::detail

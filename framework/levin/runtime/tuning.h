@@ -15,7 +15,7 @@ namespace levin::detail {
 struct TuningOptions {
   bool enabled = true;
   bool onednn_matmul = false;
-  bool channels_last = true;
+  bool channels_last = false;
   bool flush_denormals = true;
 
   /// What a config without any of these keys gives on this machine.
@@ -38,7 +38,6 @@ class LEVIN_API Tuning {
    private:
     FullTeamGuard team_;
     Tuning* outer_;
-    bool sets_flushing_;
   };
 
   /// The calling thread's tuning, or null on the stock path.
@@ -47,6 +46,10 @@ class LEVIN_API Tuning {
   const TuningOptions options;
   BlockCache blocks;
 
+  /// Whether a FlushGuard also reaches the worker threads. That wakes them, so
+  /// it is for models that are large enough to use them anyway.
+  bool flushes_on_every_thread = true;
+
   /// Whether a convolution has put out a layout that its caller did not ask
   /// for, which view() must then allow for.
   bool has_changed_layouts = false;
@@ -54,6 +57,24 @@ class LEVIN_API Tuning {
   /// Of the latest copies that view() made for that reason.
   std::vector<c10::VariableVersion> versions_of_copies;
   bool has_warned_of_write = false;
+};
+
+/// While it lives, denormal numbers count as zero on the tuned path. They are
+/// slow, and arise in gradients and in an optimizer's averages.
+///
+/// A new thread inherits this mode for good, so the program's own code must not
+/// run under the guard.
+class LEVIN_API FlushGuard {
+ public:
+  FlushGuard();
+  FlushGuard(const FlushGuard&) = delete;
+  FlushGuard& operator=(const FlushGuard&) = delete;
+  ~FlushGuard();
+
+  static bool is_active();
+
+ private:
+  int threads_ = 0;  // whose mode it has changed
 };
 
 }  // namespace levin::detail

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
+#include <iostream>
 #include <system_error>
 
 #include <boost/endian/conversion.hpp>
@@ -27,6 +29,20 @@ int open_flags(File::Mode mode) {
          (mode == File::Mode::kAppend ? O_APPEND : O_TRUNC);
 }
 
+std::string cause() {
+  return std::generic_category().message(errno);
+}
+
+/// Unlike canonical(), it also follows a link to a file that is not there yet.
+fs::path behind_links(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code absent;
+  for (int i = 0; i < kMostLinks && fs::is_symlink(path, absent); ++i) {
+    path = path.parent_path() / fs::read_symlink(path);
+  }
+  return path;
+}
+
 fs::path temporary_beside(const fs::path& path) {
   static std::atomic<uint64_t> count = 0;
   return fmt::format("{}.{}-{}{}", path.string(), ::getpid(), count++,
@@ -37,7 +53,7 @@ void rename_durably(const fs::path& from, const fs::path& to) {
   std::error_code error;
   fs::rename(from, to, error);
   if (error) {
-    throw Error(
+    throw WriteError(
         fmt::format("{}: cannot write: {}", to.string(), error.message()));
   }
   // The new name is only safe from a power cut once its folder is synced.
@@ -57,11 +73,12 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
 
 }  // namespace
 
-File::File(fs::path path, Mode mode)
-    : path_(std::move(path)),
-      descriptor_(::open(path_.c_str(), open_flags(mode) | O_CLOEXEC, 0666)) {
+File::File(const fs::path& path, Mode mode, const fs::path& name)
+    : name_(name.empty() ? path : name) {
+  reserve_standard_streams();
+  descriptor_ = ::open(path.c_str(), open_flags(mode) | O_CLOEXEC, 0666);
   if (descriptor_ < 0) {
-    fail(mode == Mode::kRead ? "read" : "write");
+    mode == Mode::kRead ? fail_to_read() : fail_to_write();
   }
 }
 
@@ -69,15 +86,32 @@ File::~File() {
   ::close(descriptor_);
 }
 
-void File::fail(std::string_view action) const {
-  const auto cause = std::generic_category().message(errno);
-  throw Error(fmt::format("{}: cannot {}: {}", path_.string(), action, cause));
+void File::fail_to_read() const {
+  throw Error(fmt::format("{}: cannot read: {}", name_.string(), cause()));
+}
+
+void File::fail_to_write() const {
+  throw WriteError(fmt::format("{}: cannot write: {}", name_.string(), cause()));
+}
+
+bool File::is_at(const fs::path& path) const {
+  struct stat own{};
+  struct stat other{};
+  return ::fstat(descriptor_, &own) == 0 && ::stat(path.c_str(), &other) == 0 &&
+         own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+}
+
+std::optional<fs::path> File::current_path() const {
+  std::error_code ignored;
+  const fs::path path =
+      fs::read_symlink(fmt::format("/proc/self/fd/{}", descriptor_), ignored);
+  return is_at(path) ? std::optional(path) : std::nullopt;
 }
 
 uint64_t File::size() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) {
-    fail("read");
+    fail_to_read();
   }
   return static_cast<uint64_t>(status.st_size);
 }
@@ -91,9 +125,9 @@ void File::read_at(uint64_t offset, void* into, size_t count) const {
       done += static_cast<size_t>(got);
     } else if (got == 0) {
       throw Error(fmt::format("{}: is truncated: it has {} bytes, expected {}",
-                              path_.string(), size(), offset + count));
+                              name_.string(), size(), offset + count));
     } else if (errno != EINTR) {
-      fail("read");
+      fail_to_read();
     }
   }
 }
@@ -105,7 +139,7 @@ size_t File::read_some(void* into, size_t count) {
       return static_cast<size_t>(got);
     }
     if (errno != EINTR) {
-      fail("read");
+      fail_to_read();
     }
   }
 }
@@ -116,14 +150,14 @@ void File::write(std::string_view bytes) {
     if (written >= 0) {
       bytes.remove_prefix(static_cast<size_t>(written));
     } else if (errno != EINTR) {
-      fail("write");
+      fail_to_write();
     }
   }
 }
 
 void File::write_at(uint64_t offset, std::string_view bytes) {
   if (::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) {
-    fail("write");
+    fail_to_write();
   }
   write(bytes);
 }
@@ -131,7 +165,7 @@ void File::write_at(uint64_t offset, std::string_view bytes) {
 void File::sync() {
   // EINVAL only means that this kind of file has nothing to sync.
   if (::fsync(descriptor_) != 0 && errno != EINVAL) {
-    fail("write");
+    fail_to_write();
   }
 }
 
@@ -141,9 +175,18 @@ bool File::try_lock() {
 }
 
 AtomicFile::AtomicFile(const fs::path& path)
-    : path_(path),
-      temporary_(temporary_beside(path)),
-      file_(temporary_, File::Mode::kReplace) {}
+    : path_(is_stream(path) ? path : behind_links(path)),
+      temporary_(is_stream(path) ? "" : temporary_beside(path_)),
+      file_(temporary_.empty() ? path : temporary_,
+            temporary_.empty() ? File::Mode::kAppend : File::Mode::kReplace,
+            /*name=*/path) {}
+
+// /dev/stdout and its kin may lead to a regular file that a shell has open.
+bool AtomicFile::is_stream(const fs::path& path) {
+  std::error_code absent;
+  return fs::is_other(fs::status(path, absent)) ||
+         path.parent_path() == "/dev" || path.parent_path() == "/dev/fd";
+}
 
 AtomicFile::~AtomicFile() {
   std::error_code ignored;
@@ -152,7 +195,9 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::commit() {
   file_.sync();
-  rename_durably(temporary_, path_);
+  if (!temporary_.empty()) {
+    rename_durably(temporary_, path_);
+  }
 }
 
 void AtomicFile::remove_leftovers(const fs::path& folder) {
@@ -194,8 +239,24 @@ void make_folders(const fs::path& path) {
     fs::create_directories(path, error);
   }
   if (error) {
-    throw Error(fmt::format("{}: cannot make this folder: {}", path.string(),
+    throw WriteError(fmt::format("{}: cannot make this folder: {}", path.string(),
                             error.message()));
+  }
+}
+
+void flush_standard_output() {
+  errno = 0;
+  if (!std::cout.flush() || std::fflush(stdout) != 0) {
+    throw WriteError(fmt::format("standard output: cannot write{}",
+                                 errno == 0 ? "" : ": " + cause()));
+  }
+}
+
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) {
+      ::open("/dev/null", O_RDONLY);  // it gets the lowest free number
+    }
   }
 }
 
@@ -211,6 +272,7 @@ std::string read_file(const fs::path& path, uint64_t most_bytes) {
 
   // Read to the end, not to size(), since a pipe has no size.
   std::string bytes;
+  bytes.reserve(file.size() + 1);  // a parser may add a line end
   std::string chunk(size_t{1} << 16, '\0');
   while (const size_t count = file.read_some(chunk.data(), chunk.size())) {
     bytes.append(chunk, 0, count);

@@ -4,26 +4,39 @@
 #include <cstdint>
 #include <filesystem>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include <levin/core/api.h>
+#include <levin/core/error.h>
 
 namespace levin::detail {
 
 namespace fs = std::filesystem;
+
+/// A file could not be written, as when the disk is full.
+class LEVIN_API WriteError : public Error {
+  using Error::Error;
+};
 
 /// An open file, closed when this is destroyed.
 class LEVIN_API File {
  public:
   enum class Mode : uint8_t { kRead, kReplace, kAppend };
 
-  File(fs::path path, Mode mode);
+  /// Errors call the file `name`, if that is given.
+  File(const fs::path& path, Mode mode, const fs::path& name = {});
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
 
   uint64_t size() const;
+
+  /// Whether `path` still leads to this very file.
+  bool is_at(const fs::path& path) const;
+
+  /// Where the file is now, unless it has been deleted.
+  std::optional<fs::path> current_path() const;
 
   /// Reads exactly `count` bytes.
   void read_at(uint64_t offset, void* into, size_t count) const;
@@ -41,14 +54,16 @@ class LEVIN_API File {
   bool try_lock();
 
  private:
-  [[noreturn]] void fail(std::string_view action) const;
+  [[noreturn]] void fail_to_read() const;
+  [[noreturn]] void fail_to_write() const;
 
-  fs::path path_;
+  fs::path name_;
   int descriptor_;
 };
 
 /// A file that appears under its name whole or not at all. Until commit(),
-/// an older file of that name stays as it is.
+/// an older file of that name stays as it is. A link, a FIFO or a device is
+/// written through, and never replaced.
 class LEVIN_API AtomicFile {
  public:
   explicit AtomicFile(const fs::path& path);
@@ -59,12 +74,15 @@ class LEVIN_API AtomicFile {
   File& file() { return file_; }
   void commit();
 
+  /// Whether a path is of a kind that takes the bytes as they come.
+  static bool is_stream(const fs::path& path);
+
   /// Deletes what killed writers left in a folder that nobody else writes to.
   static void remove_leftovers(const fs::path& folder);
 
  private:
   fs::path path_;
-  fs::path temporary_;
+  fs::path temporary_;  // empty for a stream
   File file_;
 };
 
@@ -75,6 +93,14 @@ LEVIN_API void write_file(const fs::path& path, std::string_view bytes);
 void duplicate_file(const fs::path& file, const fs::path& link);
 
 LEVIN_API void make_folders(const fs::path& path);
+
+/// Throws if anything that was printed to std::cout has been lost.
+LEVIN_API void flush_standard_output();
+
+/// If a standard stream is closed, the next file or socket would get its number,
+/// and with it all that is printed. This fills the gap with one that takes
+/// nothing.
+void reserve_standard_streams();
 
 constexpr uint64_t kAnySize = std::numeric_limits<uint64_t>::max();
 

@@ -88,7 +88,7 @@ Runner::Runner(const Environment& environment, Trainable& model,
                  .device = environment.placement.device,
                  .declare = [this] { declare_dependencies(); }}),
       forward_(model, environment.placement, progress_, cursor_, compiler_),
-      log_(options_.stage, group_, hooks_, progress_, cursor_),
+      log_(options_.stage, group_, hooks_, progress_, cursor_, folder_),
       metrics_(log_.training_meters(), group_, progress_, plan_),
       reporter_(hooks_, log_.training_meters(), progress_,
                 /*has_terms=*/!config_.terms.empty()),
@@ -101,7 +101,9 @@ Runner::Runner(const Environment& environment, Trainable& model,
                      .hooks = hooks_,
                      .group = group_,
                      .folder = folder_,
-                     .before_saving = [this] { settle_finite_check(); },
+                     .before_saving = [this] {
+ settle_finite_check();
+ lock_checkpoint_folders(); },
                      .config_json = [this] { return resolved_config_json(); },
                      .setup = [this] { return training_setup(); }}),
       trigger_({.monitors = callbacks_.monitors(),
@@ -112,6 +114,13 @@ Runner::Runner(const Environment& environment, Trainable& model,
                 .metrics = metrics_,
                 .control = control_,
                 .checkpointer = checkpointer_}) {
+  const NamedTensors parameters = parameters_of(model.as_module());
+  finite_->set_suspects(parameters);
+  tuning_.flushes_on_every_thread =
+      std::ranges::any_of(parameters, [](const auto& parameter) {
+        return parameter->is_cpu() && parameter->numel() >= kFewElements;
+      });
+
   for (const auto& [name, function] : model.functions_) {
     context_.offer(name, function);
   }
@@ -200,16 +209,21 @@ bool Runner::saves_checkpoints() const {
 
 void Runner::open_folders() {
   const TrainerConfig& trainer = config_.trainer;
-  const bool saves = saves_checkpoints();
   const bool logs =
       options_.stage != Stage::kPredict && !trainer.logger.empty();
 
-  if (saves || logs) {
+  if (saves_checkpoints() || logs) {
     folder_.open(group_);
   } else if (group_.size() > 1) {
     folder_.share_path(group_);
   }
-  if (saves && group_.rank() == 0) {
+  lock_checkpoint_folders();
+}
+
+// It also comes before each save, since such a folder may have been deleted and
+// then taken by another run.
+void Runner::lock_checkpoint_folders() {
+  if (saves_checkpoints() && group_.rank() == 0) {
     for (const auto& folder : config_.checkpoint_folders) {
       folder_.lock(folder);
     }
@@ -247,7 +261,7 @@ Results Runner::evaluate(const LoaderList& loaders) {
     resolved_config_ = resolved_copy(config_.json);
     write_config();
   }
-  return loop.run();
+  return loop.run().value_or(Results());
 }
 
 at::Tensor Runner::predict(const Loader& loader) {
@@ -271,6 +285,7 @@ EvaluationParts Runner::evaluation_parts() {
           .metrics = metrics_,
           .cursor = cursor_,
           .compiler = compiler_,
+          .control = options_.stage == Stage::kFit ? &control_ : nullptr,
           .batches = {.group = group_,
                       .random = *random_,
                       .allows_shuffle = config_.trainer.allows_shuffle()}};

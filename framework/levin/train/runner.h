@@ -92,6 +92,7 @@ class Runner {
   bool saves_checkpoints() const;
   void declare_dependencies();
   void settle_finite_check();
+  void lock_checkpoint_folders();
   void report_failure(const std::exception& error);
 
   EvaluationParts evaluation_parts();
@@ -148,6 +149,7 @@ class Runner {
   std::unique_ptr<Optimization> optimization_;
   std::optional<TrainingStep> step_;
   std::optional<EvaluationLoop> validation_;
+  std::optional<StepUndo> undo_;
   std::optional<TrainingLoop> loop_;
 };
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <levin/distributed/state_transfer.h>
+#include <levin/optim/optimizer_parts.h>
+#include <levin/plugin/context_data.h>
 #include <levin/support/modules.h>
 #include <levin/support/random.h>
 #include <levin/support/text.h>
@@ -55,6 +57,7 @@ void broadcast_generator(const Group& group, at::Device device) {
 }  // namespace
 
 void Runner::fit(const Loader& train, const LoaderList& validation) {
+  log_.on_failure([this](const WriteError& error) { control_.stop_for(error); });
   start_fit(&train, validation);
   run_epochs(*loop_, train, evaluation_parts().batches, plan_, progress_,
              control_);
@@ -76,6 +79,8 @@ void Runner::fit(const Loader& train, const LoaderList& validation) {
     }
   }
   control_.sync_stop_flags();  // a signal may have come during the last save
+  log_.on_failure(nullptr);
+  control_.throw_failure();
 }
 
 StateDict Runner::start_fit(const Loader* train, const LoaderList& validation) {
@@ -169,6 +174,21 @@ void Runner::build_training(const LoaderList& validation) {
     plan_.schedule_validation();
   }
 
+  // A failure ends a Trainer's fit, and closes a group of several ranks.
+  if (!trainer.is_trainer && group_.size() == 1) {
+    undo_.emplace(StepUndo::Parts{.module = model_.as_module(),
+                                  .claimed = context_.data().host->claimed,
+                                  .terms = *terms_,
+                                  .optimization = *optimization_,
+                                  .optimizer_count = optimizers_.all().size(),
+                                  .scaler = *scaler_,
+                                  .finite = *finite_,
+                                  .reporter = reporter_,
+                                  .global_generators = global_generators_,
+                                  .plugin_generators = *random_,
+                                  .progress = progress_});
+  }
+
   // Under manual optimization, the module steps its schedulers itself.
   Optimizer* scheduled = is_automatic ? &optimizers_.all().front() : nullptr;
   loop_.emplace(TrainingLoop::Parts{
@@ -187,7 +207,8 @@ void Runner::build_training(const LoaderList& validation) {
       .train_metrics = *train_metrics_,
       .checkpoints = trigger_,
       .compiler = compiler_,
-      .finite = *finite_});
+      .finite = *finite_,
+      .undo = undo_ ? &*undo_ : nullptr});
 }
 
 // Everything in a checkpoint besides the module's weights, in the order in
@@ -208,7 +229,12 @@ void Runner::register_state() {
   state_.add("terms", *terms_);
   state_.add(kCallbacksEntry, callbacks_);
   for (size_t i = 0; Optimizer& optimizer : optimizers_.all()) {
-    state_.add(fmt::format("optimizers/{}", i++), optimizer);
+    state_.add(
+        fmt::format("optimizers/{}", i++),
+        [&optimizer](StateDict& state) { optimizer.save(state); },
+        [&optimizer](const StateDict& state) {
+          optimizer.parts().load(state, Ownership::kTake);
+        });
   }
 
   state_.add("logbook", log_.training_meters(), {.scope = kSummed});

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
@@ -152,10 +153,15 @@ std::vector<std::string> detail::differences(const NamedTensors& weights,
   if (!report.unexpected.empty()) {
     lines.push_back("not in the model: " + quoted_list(report.unexpected));
   }
-  for (const auto& name : report.misshaped) {
+  constexpr size_t kMostShown = 10;
+  for (const auto& name : report.misshaped | std::views::take(kMostShown)) {
     lines.push_back(fmt::format("\"{}\" is {} in the file, but {} in the model",
                                 name, describe(saved.tensor(name)),
                                 describe(weights[name])));
+  }
+  if (report.misshaped.size() > kMostShown) {
+    lines.push_back(fmt::format("and {} more tensors have another shape",
+                                report.misshaped.size() - kMostShown));
   }
   return lines;
 }

@@ -35,7 +35,7 @@ void collect_files(const fs::path& folder, std::set<fs::path>& into) {
     const fs::path& path = entry.path();
     if (path.extension() == kCheckpointExtension) {
       into.insert(path);
-    } else if (version_of(path) || path.filename() == "checkpoints") {
+    } else if (is_run_folder(path) || path.filename() == "checkpoints") {
       collect_files(path, into);
     }
   }
@@ -70,7 +70,7 @@ void check_can_save(const StateDict& tensors) {
   }
 }
 
-Checkpoint read_checkpoint(const fs::path& path) {
+Checkpoint read_checkpoint(const fs::path& path, const TensorFilter& is_wanted) {
   // This comes first: a later format may have other types, or another checksum.
   const int64_t format = number_in(read_safetensors_metadata(path), kFormatKey);
   if (format > kCheckpointFormat) {
@@ -80,7 +80,7 @@ Checkpoint read_checkpoint(const fs::path& path) {
         path.string(), format, kCheckpointFormat));
   }
 
-  const TensorFile file = read_safetensors(path);
+  const TensorFile file = read_safetensors(path, EditedFile::kRefuse, is_wanted);
   for (const char* key : {kFormatKey, kChecksumKey, kConfigKey, kSetupKey}) {
     if (!file.metadata.contains(key)) {
       throw Error(fmt::format(
@@ -101,12 +101,14 @@ std::vector<fs::path> list_checkpoints(const std::vector<fs::path>& folders) {
     collect_files(folder, files);
   }
 
-  // Among files with the same date, last.ckpt is the one to resume from.
-  std::vector<std::tuple<int64_t, bool, fs::path>> dated;
+  // Among files with the same date, last.ckpt is the one to resume from, and
+  // a folder with another name than version_N may be a copy of one.
+  std::vector<std::tuple<int64_t, bool, bool, fs::path>> dated;
   for (const auto& path : files) {
     try {
       dated.emplace_back(
           number_in(read_safetensors_metadata(path), kSavedAtKey),
+          version_of(path.parent_path().parent_path()).has_value(),
           path.filename() == kLastCheckpoint, path);
     } catch (const Error& error) {
       warn(fmt::format("skipped {}", error.what()));

@@ -15,10 +15,7 @@ constexpr int kCheckpointFormat = 1;
 constexpr std::string_view kCheckpointExtension = ".ckpt";
 constexpr std::string_view kLastCheckpoint = "last.ckpt";
 
-/// Every tensor that is not one of the module's own has this in front.
-constexpr std::string_view kStatePrefix = "levin/";
-
-/// Under that prefix: what hooks and Stepper::save have added.
+/// Under kStatePrefix: what hooks and Stepper::save have added.
 constexpr std::string_view kExtraPrefix = "extra/";
 
 /// The entries of the state that are also read without a fit.
@@ -48,7 +45,8 @@ struct Checkpoint {
 };
 
 /// Checks the format and the checksum.
-LEVIN_API Checkpoint read_checkpoint(const std::filesystem::path& path);
+LEVIN_API Checkpoint read_checkpoint(const std::filesystem::path& path,
+ const TensorFilter& is_wanted = nullptr);
 
 /// The tensors that are the module's own.
 StateDict weights_in(const StateDict& tensors);
@@ -56,7 +54,7 @@ StateDict weights_in(const StateDict& tensors);
 /// Throws if one of the tensors has a type or a layout that cannot be saved.
 void check_can_save(const StateDict& tensors);
 
-/// The checkpoints in these folders and in their version_N folders, newest
+/// The checkpoints in these folders and in the runs' folders there, newest
 /// first. One whose header is damaged is passed over with a warning.
 std::vector<std::filesystem::path> list_checkpoints(
     const std::vector<std::filesystem::path>& folders);

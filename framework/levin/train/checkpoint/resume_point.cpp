@@ -26,6 +26,15 @@ bool is_newest_in(const Checkpoint& checkpoint,
 /// The run folder in which a fit continues from this checkpoint, if any.
 std::optional<fs::path> folder_to_continue(const Checkpoint& checkpoint,
                                            const RunConfig& config) {
+  // The folder may have been renamed, and another may have its old name.
+  const fs::path own = checkpoint.path.parent_path().parent_path();
+  if (std::error_code ignored;
+      !config.trainer.resume.path && is_run_folder(own) &&
+      fs::equivalent(own.parent_path(), config.trainer.default_root_dir,
+                     ignored)) {
+    return own;
+  }
+
   const auto name = checkpoint.metadata.find(kFolderKey);
   if (name == checkpoint.metadata.end() || !version_of(name->second)) {
     return std::nullopt;

@@ -112,6 +112,38 @@ void MeterSet::begin_step() {
   reduced_step_.reset();
 }
 
+void MeterSet::mark() {
+  // record() must not reach its limit before the next mark.
+  if (std::ranges::any_of(entries_, [](const Entry& entry) {
+        return entry.epoch.unread.size() >= kMostUnread / 2;
+      })) {
+    read_back(entries_);
+  }
+
+  marks_.clear();
+  for (const auto& [name, style, step, epoch] : entries_) {
+    marks_.push_back({.step = step,
+                      .epoch = {epoch.total, epoch.weight, epoch.count},
+                      .unread = epoch.unread.size()});
+  }
+}
+
+void MeterSet::return_to_mark() {
+  for (; entries_.size() > marks_.size(); entries_.pop_back()) {
+    positions_.erase(entries_.back().name);
+  }
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    Entry& entry = entries_[i];
+    auto unread = std::move(entry.epoch.unread);
+    unread.resize(marks_[i].unread);
+    entry.step = marks_[i].step;
+    entry.epoch = marks_[i].epoch;
+    entry.epoch.unread = std::move(unread);
+  }
+  waiting_.clear();
+  reduced_step_.reset();
+}
+
 std::string MeterSet::step_name(const Entry& entry) const {
   const bool is_marked = entry.style.on_epoch || entry.style.is_builtin;
   return fmt::format("{}{}{}", entry.name, is_marked ? kStepSuffix : "",

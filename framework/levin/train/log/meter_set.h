@@ -47,6 +47,11 @@ class MeterSet {
 
   void begin_step();
 
+  /// The second takes back what was added since the first. Nothing may be
+  /// reduced in between.
+  void mark();
+  void return_to_mark();
+
   /// The step's value, under its plain name or the one that ends in _step. It
   /// is this rank's own, unless reduce_step() has been called since it changed.
   std::optional<double> step_value(std::string_view name) const;
@@ -76,6 +81,13 @@ class MeterSet {
     Meter epoch{};
   };
 
+  /// An entry as it was, without a copy of the epoch's many unread values.
+  struct Mark {
+    Meter step;
+    Meter epoch;
+    size_t unread;
+  };
+
   static void read_back(std::vector<Entry>& entries);
 
   void merge(const StateDict& state);
@@ -89,6 +101,7 @@ class MeterSet {
   std::map<std::string, size_t, std::less<>> positions_;
   std::vector<std::pair<size_t, LoggedValue>> waiting_;
   std::optional<Results> reduced_step_;
+  std::vector<Mark> marks_;
 };
 
 }  // namespace levin::detail

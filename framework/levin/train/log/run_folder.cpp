@@ -24,7 +24,7 @@ void RunFolder::open(const Group& group) {
   if (group.rank() == 0) {
     is_new_ = !path_;
     path = path_ ? *path_ : make_next_version();
-    lock(path);
+    own_lock_ = &lock(path);
   }
   path_ = group.all_gather(path).front();
 }
@@ -33,6 +33,7 @@ fs::path RunFolder::open_on_demand(const Group& group) {
   // The other ranks were told the path at the start.
   if (group.rank() == 0) {
     open(Group());
+    follow_move();
     is_new_ = false;  // the caller may count on the folder from now on
   }
   return path_.value_or("");
@@ -49,6 +50,22 @@ void RunFolder::remove_if_unused() {
     path_.reset();
     is_open_ = false;
   }
+}
+
+// Another run may have taken the old name, so nothing more is written there.
+void RunFolder::follow_move() {
+  const fs::path old = path_.value_or("");
+  if (own_lock_ == nullptr || own_lock_->is_at(old / ".lock")) {
+    return;
+  }
+  const auto moved_lock = own_lock_->current_path();
+  const fs::path now =
+      moved_lock ? moved_lock->parent_path() : make_next_version();
+  own_lock_ = &lock(now);
+  path_ = now;
+  warn(fmt::format("{}: the run's folder has been {}. The run goes on in {}",
+                   old.string(), moved_lock ? "moved" : "deleted",
+                   now.string()));
 }
 
 void RunFolder::share_path(const Group& group) {
@@ -83,21 +100,29 @@ fs::path RunFolder::make_next_version() const {
   }
 }
 
-void RunFolder::lock(const fs::path& folder) {
-  make_folders(folder);
-  const auto canonical = fs::canonical(folder);
-  if (std::ranges::count(locked_, canonical) > 0) {
-    return;
+const File& RunFolder::lock(const fs::path& folder) {
+  for (const File& held : locks_) {
+    if (held.is_at(folder / ".lock")) {
+      return held;
+    }
   }
+  make_folders(folder);
   if (!locks_.emplace_back(folder / ".lock", File::Mode::kAppend).try_lock()) {
+    locks_.pop_back();
     throw Error(fmt::format(
         "{}: another run is writing to this folder. Wait for it, or set "
         "another trainer.default_root_dir",
         folder.string()));
   }
-  locked_.push_back(canonical);
   AtomicFile::remove_leftovers(folder);
   AtomicFile::remove_leftovers(folder / "checkpoints");
+  return locks_.back();
+}
+
+bool is_run_folder(const fs::path& folder) {
+  std::error_code unreadable;
+  return version_of(folder) || (fs::exists(folder / ".lock", unreadable) &&
+                                fs::exists(folder / "config.json", unreadable));
 }
 
 std::optional<int64_t> version_of(const fs::path& folder) {

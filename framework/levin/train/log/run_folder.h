@@ -27,15 +27,15 @@ class RunFolder {
   void share_path(const Group& group);
 
   /// The path, for a hook that wants to write there. On rank 0 this makes the
-  /// folder if need be.
+  /// folder if need be, and finds it again if it has been moved.
   fs::path open_on_demand(const Group& group);
 
   /// Deletes a folder that open() made, if nothing has been written to it. So a
   /// mistake that only shows once plugins are made leaves no empty run behind.
   void remove_if_unused();
 
-  /// Locks a further folder that the run writes to.
-  void lock(const fs::path& folder);
+  /// Locks a further folder that the run writes to, unless it holds that lock.
+  const File& lock(const fs::path& folder);
 
   /// A new folder has no path until it is opened or its path is shared.
   const std::optional<fs::path>& path() const { return path_; }
@@ -44,6 +44,7 @@ class RunFolder {
  private:
   int64_t next_version() const;
   fs::path make_next_version() const;
+  void follow_move();
 
   fs::path root_;
   std::optional<fs::path> path_;
@@ -51,10 +52,13 @@ class RunFolder {
   bool is_new_ = false;
   bool continues_in_place_ = false;
   std::list<File> locks_;
-  std::vector<fs::path> locked_;
+  const File* own_lock_ = nullptr;
 };
 
 /// The N of a folder named version_N.
 std::optional<int64_t> version_of(const fs::path& folder);
+
+/// Whether it is such a folder, or was one before it was renamed.
+bool is_run_folder(const fs::path& folder);
 
 }  // namespace levin::detail

@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <levin/core/tensors.h>
 #include <levin/train/log/run_log.h>
@@ -73,10 +76,21 @@ int64_t RunLog::current_step() const {
   return std::max<int64_t>(progress_.windows - (is_between ? 1 : 0), 0);
 }
 
+void RunLog::try_to(c10::function_ref<void()> write) const {
+  try {
+    write();
+  } catch (const WriteError& error) {
+    if (!on_failure_) {
+      throw;
+    }
+    on_failure_(error);
+  }
+}
+
 void RunLog::write_row(Results row, std::optional<int64_t> step) const {
   if (!row.empty() && group_.rank() == 0) {
     row.set("epoch", static_cast<double>(progress_.epoch));
-    hooks_.call(&Hooks::on_log, step.value_or(current_step()), row);
+    try_to([&] { hooks_.call(&Hooks::on_log, step.value_or(current_step()), row); });
   }
 }
 
@@ -91,7 +105,7 @@ void RunLog::write_image(std::string_view name, const at::Tensor& image) const {
         name, describe(image)));
   }
   if (group_.rank() == 0 && !cursor_.is_sanity_check) {
-    hooks_.call(&Hooks::on_log_image, current_step(), name, image.detach());
+    try_to([&] { hooks_.call(&Hooks::on_log_image, current_step(), name, image.detach()); });
   }
 }
 
@@ -102,9 +116,37 @@ void RunLog::write_histogram(std::string_view name,
         fmt::format("log_histogram(\"{}\"): the tensor is undefined", name));
   }
   if (group_.rank() == 0 && !cursor_.is_sanity_check) {
-    hooks_.call(&Hooks::on_log_histogram, current_step(), name,
-                values.detach());
+    try_to([&] { hooks_.call(&Hooks::on_log_histogram, current_step(), name, values.detach()); });
   }
+}
+
+void RunLog::write_table(std::string_view name,
+                         const at::Tensor& values) const {
+  if (group_.rank() != 0 || cursor_.is_sanity_check) {
+    return;
+  }
+  const at::Tensor table =
+      values.to(at::kCPU, at::kDouble).reshape({values.size(0), -1});
+  if (values.dim() == 2) {
+    write_image(name, (table / table.max()).nan_to_num(0));
+  }
+  if (!folder_.is_open()) {
+    return;
+  }
+
+  std::string text;
+  for (const at::Tensor& row : table.contiguous().unbind()) {
+    text += fmt::format(
+        "{}\r\n",
+        fmt::join(std::span(row.const_data_ptr<double>(), row.numel()), ","));
+  }
+  std::string file = fmt::format("{}-step={}.csv", name, current_step());
+  std::ranges::replace(file, '/', '_');
+  try_to([&] {
+    const fs::path tables = folder_.open_on_demand(group_) / "tables";
+    make_folders(tables);
+    write_file(tables / file, text);
+  });
 }
 
 }  // namespace levin::detail

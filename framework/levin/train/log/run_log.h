@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <set>
 #include <string>
 
 #include <levin/train/hook_caller.h>
 #include <levin/train/log/meter_set.h>
+#include <levin/train/log/run_folder.h>
 #include <levin/train/loop/progress.h>
 
 namespace levin::detail {
@@ -37,12 +39,12 @@ class RunLog {
   };
 
   RunLog(Stage stage, const Group& group, const HookCaller& hooks,
-         const Progress& progress, const Cursor& cursor)
+         const Progress& progress, const Cursor& cursor, RunFolder& folder)
       : stage_(stage),
         group_(group),
         hooks_(hooks),
         progress_(progress),
-        cursor_(cursor) {}
+        cursor_(cursor), folder_(folder) {}
 
   MeterSet& training_meters() { return training_meters_; }
 
@@ -69,14 +71,26 @@ class RunLog {
   void write_image(std::string_view name, const at::Tensor& image) const;
   void write_histogram(std::string_view name, const at::Tensor& values) const;
 
+  /// Writes a metric's many values as a file, and as a picture if they are a
+  /// matrix.
+  void write_table(std::string_view name, const at::Tensor& values) const;
+
+  /// From now on, a log that cannot be written goes here and is not thrown.
+  void on_failure(std::function<void(const WriteError&)> handle) {
+    on_failure_ = std::move(handle);
+  }
+
  private:
   int64_t current_step() const;
+  void try_to(c10::function_ref<void()> write) const;
 
   Stage stage_;
   const Group& group_;
   const HookCaller& hooks_;
   const Progress& progress_;
   const Cursor& cursor_;
+  RunFolder& folder_;
+  std::function<void(const WriteError&)> on_failure_;
 
   MeterSet training_meters_;
   Target target_;

@@ -1,3 +1,5 @@
+#include <c10/util/ScopeExit.h>
+
 #include <levin/objective/report_data.h>
 #include <levin/train/log/step_reporter.h>
 
@@ -12,8 +14,38 @@ void StepReporter::before_batch(const Batch& batch) {
 
 void StepReporter::after_batch(const Step& step, const Batch& batch) {
   commit_logged_values(step);
+
+  // Autograd remembers a parameter's shape for as long as a graph holds it.
+  const auto end = c10::make_scope_exit([&] {
+    latest_report_ = without_history(latest_report_);
+    commit_logged_values(step);
+  });
   hooks_.call(&Hooks::on_train_batch_end, step, batch);
-  commit_logged_values(step);
+}
+
+void StepReporter::mark() {
+  marked_report_ = latest_report_;
+  meters_.mark();
+}
+
+void StepReporter::undo() {
+  waiting_work_ = nullptr;
+  latest_report_ = marked_report_.value_or(Report());
+  meters_.return_to_mark();
+}
+
+void StepReporter::when_sure(std::function<void()> work) {
+  if (marked_report_) {
+    waiting_work_ = std::move(work);
+  } else {
+    work();
+  }
+}
+
+void StepReporter::before_update() {
+  if (const auto work = std::exchange(waiting_work_, nullptr)) {
+    work();
+  }
 }
 
 // What a skipped batch has logged still counts, by the batch's size.

@@ -27,18 +27,25 @@ class StepReporter final : public StepListener {
   void before_batch(const Batch& batch);
   void after_batch(const Step& step, const Batch& batch);
 
+  /// Once mark() has been called, undo() takes back all that has been reported
+  /// since then.
+  void mark();
+  void undo();
+
   void after_forward(const Step& step) override;
   void term_started(const TermReport& report) override;
   void term_ended(const TermReport& report) override;
   void term_failed(std::string_view label,
                    const std::exception& error) override;
   void after_terms(const Report& report, double weight) override;
+  void when_sure(std::function<void()> work) override;
   void after_metrics(const Scalars& values, double weight) override;
 
   void before_zero_grad(Optimizer& optimizer) override;
   void before_backward(const at::Tensor& loss) override;
   void after_backward() override;
   void before_optimizer_step(Optimizer& optimizer) override;
+  void before_update() override;
   void after_optimizer_step() override;
 
  private:
@@ -56,6 +63,8 @@ class StepReporter final : public StepListener {
   bool has_terms_;
 
   Report latest_report_;
+  std::optional<Report> marked_report_;
+  std::function<void()> waiting_work_;
   std::string name_;  // it is reused, so that logging a term allocates nothing
 };
 

@@ -48,8 +48,7 @@ namespace {
 
 constexpr int64_t kAllBatches = -1;
 
-// Without barriers, a rank's death would only show at the end of a long pass.
-constexpr int64_t kBatchesBetweenBarriers = 16;
+constexpr int64_t kBatchesBetweenSyncs = 16;
 
 }  // namespace
 
@@ -77,7 +76,7 @@ EvaluationLoop::EvaluationLoop(const EvaluationParts& parts,
   }
 }
 
-Results EvaluationLoop::run() {
+std::optional<Results> EvaluationLoop::run() {
   return empty() ? Results() : run_pass(kAllBatches);
 }
 
@@ -98,7 +97,7 @@ void EvaluationLoop::check_sanity(int64_t batches) {
   parts_.metrics.load(results);
 }
 
-Results EvaluationLoop::run_pass(int64_t most_batches) {
+std::optional<Results> EvaluationLoop::run_pass(int64_t most_batches) {
   // This is not inference mode, because a step may turn gradients back on, as
   // a physics-informed network does.
   const c10::NoGradGuard no_grad;
@@ -114,6 +113,9 @@ Results EvaluationLoop::run_pass(int64_t most_batches) {
     parts_.metrics.publish(values.all);
   };
 
+  const std::function<void()> go_back =
+      parts_.control != nullptr ? snapshot() : nullptr;
+
   MeterSet hook_meters;
   const RunLog::Scope in_hooks(parts_.log, {.meters = &hook_meters});
   parts_.hooks.call(kind_.start);
@@ -121,12 +123,24 @@ Results EvaluationLoop::run_pass(int64_t most_batches) {
   parts_.hooks.call(kind_.epoch_start);
   parts_.compiler.invalidate("a validation");
 
+  std::vector<MeterSet> steps(loaders_.size());
   for (size_t i = 0; i < loaders_.size(); ++i) {
     parts_.cursor.dataloader_index = static_cast<int64_t>(i);
-    run_loader(loaders_[i], most_batches);
+    if (!run_loader(loaders_[i], most_batches, steps[i])) {
+      parts_.hooks.call(kind_.end);
+      go_back();
+      return std::nullopt;
+    }
+
     take(loaders_[i].meters.take_epoch(group_));
-    const Results measured = loaders_[i].metrics.take_epoch();
+    const auto [measured, tables] = loaders_[i].metrics.take_epoch();
     take({.row = measured, .all = measured});
+    for (const auto& table : tables) {
+      parts_.log.write_table(table.key(), table.value());
+    }
+  }
+  for (MeterSet& of_loader : steps) {
+    write_step_rows(of_loader);
   }
 
   parts_.hooks.call(kind_.epoch_end);
@@ -140,7 +154,44 @@ Results EvaluationLoop::run_pass(int64_t most_batches) {
   return all;
 }
 
-void EvaluationLoop::run_loader(LoaderState& state, int64_t most_batches) {
+std::function<void()> EvaluationLoop::snapshot() {
+  const GlobalGenerators generators{.device = parts_.forward.placement().device};
+  StateDict random;
+  generators.save(random);
+  StateDict results;
+  parts_.metrics.save(results);
+
+  // A metric may hand over the very tensors that it adds to.
+  StateDict own;
+  save(own);
+  for (const std::string& name : own.names()) {
+    own.set(name, own.tensor(name).clone());
+  }
+
+  return [=, this] {
+    generators.load(random);
+    parts_.metrics.load(results);
+    load(own);
+  };
+}
+
+// Several ranks look only now and then. That also shows if one has died, which
+// would otherwise wait for the end of a long pass.
+bool EvaluationLoop::has_signal() const {
+  if (group_.size() > 1 &&
+      (parts_.cursor.batch_index + 1) % kBatchesBetweenSyncs != 0) {
+    return false;
+  }
+  if (parts_.control == nullptr) {
+    group_.barrier();
+    return false;
+  }
+  parts_.control->sync_stop_flags();
+  return parts_.control->signal() != 0;
+}
+
+bool EvaluationLoop::run_loader(LoaderState& state, int64_t most_batches,
+                                MeterSet& steps) {
   PassLength length = state.length;
   if (most_batches != kAllBatches) {
     length.limit = std::min(most_batches, length.limit.value_or(most_batches));
@@ -154,19 +205,17 @@ void EvaluationLoop::run_loader(LoaderState& state, int64_t most_batches) {
 
   // Every validation makes the same pass, so that its values can be compared.
   BatchFetcher fetcher(state.loader, length, parts_.batches, {}, kind_.role);
-  MeterSet steps;
   for (; auto batch = fetcher.next(); ++cursor.batch_index) {
     run_batch(state, parts_.forward.placement().place(std::move(*batch)));
-    if ((cursor.batch_index + 1) % kBatchesBetweenBarriers == 0 &&
-        group_.size() > 1) {
-      group_.barrier();
+    if (has_signal()) {
+      return false;
     }
     if (!cursor.is_sanity_check) {
       state.meters.defer_step(steps,
                               fmt::format("{} ", state.batches_logged++));
     }
   }
-  write_step_rows(steps);
+  return true;
 }
 
 void EvaluationLoop::run_batch(LoaderState& state, const Batch& batch) const {
@@ -185,7 +234,7 @@ void EvaluationLoop::run_batch(LoaderState& state, const Batch& batch) const {
   state.meters.commit(weight);
 }
 
-// The rows of single steps wait for the end of the loader, so that all of them
+// The rows of single steps wait for the end of the pass, so that all of them
 // are reduced over the ranks in one collective.
 void EvaluationLoop::write_step_rows(MeterSet& steps) const {
   std::map<int64_t, Results> rows;

@@ -6,6 +6,7 @@
 #include <levin/train/log/callback_metrics.h>
 #include <levin/train/log/run_log.h>
 #include <levin/train/loop/batch_fetcher.h>
+#include <levin/train/loop/fit_control.h>
 #include <levin/train/step/forward_pass.h>
 #include <levin/train/step/metric_set.h>
 
@@ -21,6 +22,9 @@ struct EvaluationParts {
   CallbackMetrics& metrics;
   Cursor& cursor;
   Compiler& compiler;
+
+  /// It is null outside a fit.
+  FitControl* control;
   FetchOptions batches;
 
   /// Gives all ranks the buffers of rank 0. Each rank's batch-norm statistics
@@ -43,8 +47,9 @@ class EvaluationLoop {
 
   bool empty() const { return loaders_.empty(); }
 
-  /// Runs over all loaders. It logs, publishes and returns the values.
-  Results run();
+  /// Runs over all loaders. It logs, publishes and returns the values. If a
+  /// signal stops the fit on the way, it returns nothing and leaves no trace.
+  std::optional<Results> run();
 
   /// Runs a few batches, or all for -1, without changing the results or the
   /// random state.
@@ -62,8 +67,14 @@ class EvaluationLoop {
     int64_t batches_logged = 0;  // the x axis of values logged with on_step
   };
 
-  Results run_pass(int64_t most_batches);
-  void run_loader(LoaderState& state, int64_t most_batches);
+  std::optional<Results> run_pass(int64_t most_batches);
+
+  /// Returns false if a signal has cut it short.
+  bool run_loader(LoaderState& state, int64_t most_batches, MeterSet& steps);
+  bool has_signal() const;
+
+  /// Returns what puts back the state that a pass changes and a fit saves.
+  std::function<void()> snapshot();
   void run_batch(LoaderState& state, const Batch& batch) const;
   void write_step_rows(MeterSet& steps) const;
 

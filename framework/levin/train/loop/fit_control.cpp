@@ -1,5 +1,6 @@
 #include <array>
 #include <cmath>
+#include <csignal>
 #include <sstream>
 
 #include <ATen/ops/from_blob.h>
@@ -8,6 +9,22 @@
 #include <levin/train/loop/fit_control.h>
 
 namespace levin::detail {
+namespace {
+
+// It goes to the other ranks in the place of a signal, and is above them all.
+constexpr int kFailure = NSIG;
+
+}  // namespace
+
+void FitControl::stop_for(const std::exception& failure) {
+  failure_ = failure_.value_or(failure.what());
+}
+
+void FitControl::throw_failure() const {
+  if (signal_ == kFailure) {
+    throw Error(failure_.value_or("rank 0 cannot write its logs"));
+  }
+}
 
 void FitControl::request_checkpoint(const std::filesystem::path& path) {
   checkpoint_requests_.insert(std::filesystem::absolute(path));
@@ -23,10 +40,10 @@ void FitControl::sync_stop_flags() {
   const std::chrono::duration<double> passed =
       now - std::exchange(last_sync_, now);
 
+  const int received = config_.handle_signals ? SignalWatch::received() : 0;
   std::array<double, 4> flags = {
       passed.count(), wants_stop_ ? 1.0 : 0.0,
-      config_.handle_signals ? static_cast<double>(SignalWatch::received())
-                             : 0.0,
+      static_cast<double>(failure_ ? kFailure : received),
       static_cast<double>(checkpoint_requests_.size())};
   if (group_.size() > 1) {
     group_.all_reduce(

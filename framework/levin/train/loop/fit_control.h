@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <filesystem>
+#include <optional>
 #include <set>
+#include <string>
 
 #include <levin/train/loop/fit_plan.h>
 
@@ -19,6 +21,11 @@ class FitControl {
   void request_stop() { wants_stop_ = true; }
   void request_checkpoint(const std::filesystem::path& path);
   void drop_requests();
+
+  /// Stops the fit as a signal would, so that it is saved. After that,
+  /// throw_failure() throws on all ranks.
+  void stop_for(const std::exception& failure);
+  void throw_failure() const;
 
   /// Shares the requests, signals and clocks of all ranks, in one collective.
   /// It also adds the time since the last sync to the progress.
@@ -43,6 +50,7 @@ class FitControl {
   bool wants_stop_ = false;  // on this rank
   bool is_stop_requested_ = false;
   int signal_ = 0;
+  std::optional<std::string> failure_;  // on this rank
   std::set<std::filesystem::path> checkpoint_requests_;
   std::chrono::steady_clock::time_point last_sync_ =
       std::chrono::steady_clock::now();

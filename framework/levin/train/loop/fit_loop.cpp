@@ -9,14 +9,14 @@ struct FitLoop {
   const FetchOptions& batches;
   const FitPlan& plan;
   const Progress& progress;
-  const FitControl& control;
+  FitControl& control;
 
   void run_epoch() const {
     loop.open_epoch();
 
     // A resumed fit may have a validation left over.
     bool has_just_validated = validate_if_due();
-    if (!progress.is_data_done && !control.should_stop()) {
+    if (may_train()) {
       has_just_validated = run_batches();
     }
     if (control.signal() != 0) {
@@ -33,6 +33,11 @@ struct FitLoop {
     loop.close_epoch();
   }
 
+  bool may_train() const {
+    return !progress.is_data_done && !control.should_stop() &&
+           control.signal() == 0;
+  }
+
   /// Returns whether it ended with a validation.
   bool run_batches() const {
     BatchFetcher fetcher(
@@ -40,8 +45,13 @@ struct FitLoop {
         {.epoch = progress.epoch, .first_batch = progress.batches_in_epoch},
         "training");
 
+    // A stream has just been replayed, unless a signal cut that short.
+    if (progress.batches_in_epoch > 0) {
+      control.sync_stop_flags();
+    }
+
     bool has_validated = false;
-    while (!progress.is_data_done && !control.should_stop()) {
+    while (may_train()) {
       if (auto batch = fetcher.next()) {
         loop.train_batch(std::move(*batch), fetcher.is_at_end());
       } else {
@@ -66,7 +76,7 @@ struct FitLoop {
 
 void run_epochs(TrainingLoop& loop, const Loader& train,
                 const FetchOptions& batches, const FitPlan& plan,
-                const Progress& progress, const FitControl& control) {
+                const Progress& progress, FitControl& control) {
   const FitLoop fit{loop, train, batches, plan, progress, control};
   while (control.signal() == 0 &&
          (progress.is_epoch_open || !control.should_stop())) {

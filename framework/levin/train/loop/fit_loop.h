@@ -9,6 +9,6 @@ namespace levin::detail {
 /// fit is over. It starts wherever `progress` says that the fit is.
 void run_epochs(TrainingLoop& loop, const Loader& train,
                 const FetchOptions& batches, const FitPlan& plan,
-                const Progress& progress, const FitControl& control);
+                const Progress& progress, FitControl& control);
 
 }  // namespace levin::detail

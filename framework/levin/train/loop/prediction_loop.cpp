@@ -1,4 +1,7 @@
+#include <cmath>
+
 #include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
@@ -15,7 +18,65 @@ namespace {
 struct Prediction {
   at::Tensor output;
   bool is_of_one_sample;
+
+  /// How many dimensions after the first may be padded.
+  int64_t padded_dimensions;
 };
+
+/// What stands where Step::mask is false.
+at::Scalar filler_for(const at::Tensor& output) {
+  if (output.is_floating_point() || output.is_complex()) {
+    return NAN;
+  }
+  return output.is_signed() ? -1 : 0;
+}
+
+/// A mask over rows removes rows. One over the tokens of each sample cannot,
+/// since the samples would then run together.
+at::Tensor real_output(const Batch& batch, const Step& step) {
+  at::Tensor rows = real_rows({}, step).output;  // this also checks the mask
+  if (!step.mask.defined() || step.mask.dim() == 1) {
+    return rows;
+  }
+  std::vector<int64_t> shape = step.mask.sizes().vec();
+  shape.resize(step.output.dim(), 1);
+  const at::Tensor output =
+      step.output.to(rows.scalar_type())
+          .masked_fill(step.mask.logical_not().reshape(shape), filler_for(rows));
+
+  // A batch of a fixed size ends in samples that are all padding.
+  const bool ends_in_padding =
+      !step.mask.slice(0, batch.size()).any().item<bool>();
+  return ends_in_padding ? output.slice(0, 0, batch.size()) : output;
+}
+
+/// Pads a masked output to the lengths of the longest.
+at::Tensor padded(const Prediction& prediction,
+                  const std::vector<int64_t>& longest) {
+  const at::Tensor& output = prediction.output;
+  std::vector<int64_t> widths;
+  for (int64_t dim = output.dim() - 1; dim > 0; --dim) {
+    const bool is_padded = dim <= prediction.padded_dimensions;
+    widths.insert(widths.end(),
+                  {0, is_padded ? longest.at(dim) - output.size(dim) : 0});
+  }
+  return at::constant_pad_nd(output, widths, filler_for(output));
+}
+
+void pad_to_longest(std::vector<Prediction>& predictions) {
+  std::vector<int64_t> longest;
+  for (const auto& [output, is_of_one_sample, dimensions] : predictions) {
+    longest.resize(std::max<size_t>(longest.size(), dimensions + 1));
+    for (int64_t dim = 1; dim <= dimensions; ++dim) {
+      longest[dim] = std::max(longest[dim], output.size(dim));
+    }
+  }
+  for (Prediction& prediction : predictions) {
+    if (prediction.padded_dimensions > 0) {
+      prediction.output = padded(prediction, longest);
+    }
+  }
+}
 
 /// A model that calls squeeze() loses the batch dimension on a batch of one
 /// sample. This puts it back, if the other outputs show that it was lost.
@@ -54,13 +115,15 @@ void gather_predictions(const Group& group, const Batch& batch,
                         const Step& step, std::vector<Prediction>& into) {
   StateDict own;
   if (step.output.defined()) {
-    own.set("output", real_rows({}, step).output.cpu());
+    own.set("output", real_output(batch, step).cpu());
+    own.set_integer("padded", step.mask.defined() ? step.mask.dim() - 1 : 0);
     own.set_integer("samples", batch.size());
   }
   for (const StateDict& theirs : gather_state(group, own)) {
     if (!theirs.empty()) {
       into.push_back({.output = theirs.tensor("output"),
-                      .is_of_one_sample = theirs.integer("samples") == 1});
+                      .is_of_one_sample = theirs.integer("samples") == 1,
+ .padded_dimensions = theirs.integer("padded")});
     }
   }
 }
@@ -93,6 +156,7 @@ at::Tensor run_prediction(const EvaluationParts& parts, const Loader& loader,
 
   parts.hooks.call(&Hooks::on_predict_epoch_end);
   parts.hooks.call(&Hooks::on_predict_end);
+  pad_to_longest(predictions);
   return joined(predictions);
 }
 

@@ -1,4 +1,5 @@
 #include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <levin/train/loop/training_loop.h>
 
@@ -17,9 +18,30 @@ RunLog::Scope training_batch_scope(RunLog& log) {
 
 void TrainingLoop::open_epoch() {
   parts_.log.open_training();
-  if (!std::exchange(progress_.is_epoch_open, true)) {
-    parts_.compiler.invalidate("a new epoch");
-    parts_.hooks.call(&Hooks::on_train_epoch_start);
+  if (std::exchange(progress_.is_epoch_open, true)) {
+    return;
+  }
+  parts_.compiler.invalidate("a new epoch");
+  try {
+    run_or_undo([&] { parts_.hooks.call(&Hooks::on_train_epoch_start); });
+  } catch (...) {
+    progress_.is_epoch_open = false;
+    throw;
+  }
+}
+
+void TrainingLoop::run_or_undo(c10::function_ref<void()> work) const {
+  StepUndo* undo = parts_.undo;
+  if (undo != nullptr) {
+    undo->mark();
+  }
+  try {
+    work();
+  } catch (...) {
+    if (undo != nullptr && undo->is_possible()) {
+      undo->undo();
+    }
+    throw;
   }
 }
 
@@ -41,12 +63,19 @@ void TrainingLoop::train_batch(Batch batch, bool is_last) {
 void TrainingLoop::run_batch(Batch batch, WindowPosition position,
                              bool ends_data) {
   const c10::AutoGradMode with_gradients(true);
-  {
+  const int64_t first_step = progress_.global_step;
+  bool has_run = false;
+  try {
     const auto scope = training_batch_scope(parts_.log);
     batch = parts_.step.place(std::move(batch));
 
-    parts_.reporter.before_batch(batch);
-    const Step step = parts_.step.run(batch, position);
+    Step step;
+    run_or_undo([&] {
+      parts_.reporter.before_batch(batch);
+      step = parts_.step.run(batch, position);
+    });
+    has_run = true;
+
     if (position.is_last) {
       parts_.schedule.on(Event::kWeightsUpdated);
     }
@@ -54,15 +83,33 @@ void TrainingLoop::run_batch(Batch batch, WindowPosition position,
       mark_data_done();
     }
     parts_.reporter.after_batch(step, batch);
+  } catch (...) {
+    // What cannot be taken back counts as a whole batch.
+    if (has_run || progress_.global_step != first_step) {
+      count_batch();
+      if (position.is_last) {
+        count_window();
+      }
+    }
+    throw;
   }
 
+  count_batch();
+  if (position.is_last) {
+    end_window();
+  }
+}
+
+void TrainingLoop::count_batch() {
   ++progress_.batches_in_window;
   ++progress_.batches_in_epoch;
   ++progress_.batches_in_all;
   progress_.is_validation_due = parts_.plan.validates_after_batch(progress_);
-  if (position.is_last) {
-    end_window();
-  }
+}
+
+void TrainingLoop::count_window() {
+  ++progress_.windows;
+  progress_.batches_in_window = 0;
 }
 
 void TrainingLoop::end_data() {
@@ -71,7 +118,7 @@ void TrainingLoop::end_data() {
   if (is_window_open) {
     {
       const auto scope = training_batch_scope(parts_.log);
-      parts_.step.flush_window();
+      run_or_undo([&] { parts_.step.flush_window(); });
       parts_.schedule.on(Event::kWeightsUpdated);
       parts_.log.training_meters().commit(1);
     }
@@ -97,14 +144,16 @@ void TrainingLoop::end_window() {
   const int64_t period = parts_.config.log_every_n_steps;
   const bool writes_row = period > 0 && (progress_.windows + 1) % period == 0;
   if (writes_row) {
+    const auto count = c10::make_scope_exit([&] { count_window(); });
+
     // The row and the check share one wait for the device.
     parts_.finite.start_reading();
     parts_.log.write_row(
         parts_.log.training_meters().reduce_step(parts_.context.group()),
         progress_.windows);
+  } else {
+    count_window();
   }
-  ++progress_.windows;
-  progress_.batches_in_window = 0;
 
   if (writes_row || parts_.finite.is_full()) {
     parts_.finite.settle(/*is_window_open=*/false);
@@ -121,7 +170,9 @@ void TrainingLoop::reach_step_boundary() {
 
 void TrainingLoop::validate() {
   parts_.finite.settle(progress_.batches_in_window > 0);
-  parts_.validation.run();
+  if (!parts_.validation.run()) {
+    return;  // it stays due, for the fit that resumes
+  }
   ++progress_.validations;
   const bool was_due = std::exchange(progress_.is_validation_due, false);
   if (was_due && progress_.batches_in_window == 0) {
@@ -136,19 +187,31 @@ void TrainingLoop::interrupt() {
 
 void TrainingLoop::close_epoch() {
   parts_.finite.settle(progress_.batches_in_window > 0);
-  const Results row = take_epoch_row();
-  if (progress_.is_data_done) {
-    parts_.schedule.on(Event::kEpochValuesLogged);
+  try {
+    const Results row = take_epoch_row();
+    if (progress_.is_data_done) {
+      parts_.schedule.on(Event::kEpochValuesLogged);
+    }
+    parts_.log.write_row(row);
+  } catch (...) {
+    // The epoch's meters are empty by now, so a program that goes on is in the
+    // next epoch.
+    if (parts_.undo != nullptr) {
+      count_epoch();
+    }
+    throw;
   }
-  parts_.log.write_row(row);
   parts_.log.close_training();
-
-  ++progress_.epoch;
-  progress_.batches_in_epoch = 0;
-  progress_.is_epoch_open = progress_.is_data_done = false;
+  count_epoch();
 
   parts_.schedule.check_monitor();
   parts_.checkpoints.at(Boundary::kEpochEnd);
+}
+
+void TrainingLoop::count_epoch() {
+  ++progress_.epoch;
+  progress_.batches_in_epoch = 0;
+  progress_.is_epoch_open = progress_.is_data_done = false;
 }
 
 Results TrainingLoop::take_epoch_row() {
@@ -156,7 +219,10 @@ Results TrainingLoop::take_epoch_row() {
   MeterSet& meters = parts_.log.training_meters();
 
   auto values = meters.take_epoch(group);
-  const Results measured = parts_.train_metrics.take_epoch();
+  const auto [measured, tables] = parts_.train_metrics.take_epoch();
+  for (const auto& table : tables) {
+    parts_.log.write_table(table.key(), table.value());
+  }
   values.row.update(measured);
   parts_.metrics.publish(values.all);
   parts_.metrics.publish(measured);

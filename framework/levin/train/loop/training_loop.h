@@ -4,6 +4,7 @@
 #include <levin/train/log/step_reporter.h>
 #include <levin/train/loop/evaluation_loop.h>
 #include <levin/train/loop/lr_schedule.h>
+#include <levin/train/loop/step_undo.h>
 #include <levin/train/step/training_step.h>
 
 namespace levin::detail {
@@ -32,6 +33,9 @@ class TrainingLoop {
     CheckpointTrigger& checkpoints;
     Compiler& compiler;
     FiniteCheck& finite;
+
+    /// It is null if a failure ends the fit.
+    StepUndo* undo;
   };
 
   explicit TrainingLoop(const Parts& parts)
@@ -58,6 +62,13 @@ class TrainingLoop {
 
  private:
   void run_batch(Batch batch, WindowPosition position, bool ends_data);
+
+  /// If `work` throws before an optimizer has stepped, it leaves no trace.
+  void run_or_undo(c10::function_ref<void()> work) const;
+
+  void count_batch();
+  void count_window();
+  void count_epoch();
 
   /// Writes the window's row if one is due, and starts the next window.
   void end_window();

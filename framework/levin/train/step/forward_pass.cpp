@@ -1,9 +1,20 @@
 #include <fmt/format.h>
 
 #include <levin/objective/real_rows.h>
+#include <levin/support/modules.h>
 #include <levin/train/step/forward_pass.h>
 
 namespace levin::detail {
+namespace {
+
+bool trains_batch_norm(torch::nn::Module& module) {
+  return std::ranges::any_of(submodules_of(module), [](const Submodule& inner) {
+    return inner.is_training &&
+           inner.type.find("BatchNorm") != std::string::npos;
+  });
+}
+
+}  // namespace
 
 Step ForwardPass::run(const StepMethod& method, const Batch& batch) const {
   return weighed(method, batch, [&] { return call(method, batch); });
@@ -42,6 +53,12 @@ Step ForwardPass::weighed(const StepMethod& method, const Batch& batch,
   } catch (c10::Error& error) {
     // It keeps its type, which the program may be catching.
     error.add_context("in " + place());
+    if (batch.size() == 1 && trains_batch_norm(module())) {
+      error.add_context(
+          "this process has a single sample of the batch, which batch norm "
+          "cannot train on. Set drop_last, or choose a batch size that leaves "
+          "each rank two samples of the last batch");
+    }
     throw;
   }
 }

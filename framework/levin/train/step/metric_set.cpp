@@ -10,6 +10,8 @@
 namespace levin::detail {
 namespace {
 
+constexpr int64_t kMostNamedCells = int64_t{128} * 128;
+
 /// A matrix is logged cell by cell, as name/row/column.
 void add_cells(const std::string& name, const at::Tensor& value,
                const std::string& suffix, Results& into) {
@@ -75,9 +77,9 @@ Scalars MetricSet::update(const Batch& batch, const Step& step, double weight) {
   return values;
 }
 
-Results MetricSet::take_epoch() {
+MetricSet::Epoch MetricSet::take_epoch() {
   const c10::NoGradGuard no_grad;
-  Results values;
+  Epoch epoch;
   for (const Member& member : members_) {
     member.instance.call([&] {
       auto& metric = member.instance.as<Metric>();
@@ -85,13 +87,17 @@ Results MetricSet::take_epoch() {
       if (!value.defined()) {
         throw Error("compute() gave an undefined tensor");
       }
-      add_cells(member.name,
-                value.numel() == 1 ? value.reshape({}) : value.cpu(), suffix_,
-                values);
+      if (value.numel() > kMostNamedCells) {
+        epoch.tables.insert(member.name + suffix_, value.clone());
+      } else {
+        add_cells(member.name,
+                  value.numel() == 1 ? value.reshape({}) : value.cpu(), suffix_,
+                  epoch.values);
+      }
       metric.reset();
     });
   }
-  return values;
+  return epoch;
 }
 
 void MetricSet::save(StateDict& state) const {

@@ -11,6 +11,13 @@ namespace levin::detail {
 /// The config's metric plugins, for one loader of one stage.
 class MetricSet {
  public:
+  struct Epoch {
+    Results values;
+
+    /// The results that have too many cells for each to get a name.
+    NamedTensors tables;
+  };
+
   /// `stage` is "train", "val" or "test", and `suffix` goes after each name.
   MetricSet(const std::vector<MetricConfig>& metrics, const Context& context,
             std::string stage, std::string suffix = "");
@@ -22,7 +29,7 @@ class MetricSet {
   Scalars update(const Batch& batch, const Step& step, double weight);
 
   /// Returns the values over all ranks as <stage>_<label>, and resets them.
-  Results take_epoch();
+  Epoch take_epoch();
 
   void save(StateDict& state) const;
   void load(const StateDict& state) const;

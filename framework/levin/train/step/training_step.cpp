@@ -9,11 +9,13 @@ Batch TrainingStep::place(Batch batch) const {
 
 Step TrainingStep::run(Batch& batch, WindowPosition position) const {
   const int variant = (position.is_first ? 1 : 0) + (position.is_last ? 2 : 0);
-  return parts_.compiler.run(
+  Step step = parts_.compiler.run(
       {.name = "training_step",
        .variant = variant,
        .step = parts_.progress.global_step},
       batch, [&](Batch& fields) { return run_eagerly(fields, position); });
+  parts_.listener.before_update();  // in case no optimizer has stepped
+  return step;
 }
 
 Step TrainingStep::run_eagerly(Batch& batch, WindowPosition position) const {
@@ -34,7 +36,9 @@ Step TrainingStep::run_eagerly(Batch& batch, WindowPosition position) const {
 
   const auto recompute = [&] {
     const Step again = forward(batch);
-    return add_terms(batch, again, weight_of(again)).total();
+    const PrecisionGuard precision(parts_.forward.placement());
+    return weight_of(again) == 0 ? at::Tensor()
+                                 : parts_.terms.recompute(batch, again).total();
   };
   parts_.optimization.end_batch(
       {.total = report.total(), .weight = weight, .recompute = recompute},
@@ -44,8 +48,10 @@ Step TrainingStep::run_eagerly(Batch& batch, WindowPosition position) const {
 
 void TrainingStep::update_metrics(const Batch& batch, const Step& step,
                                   double weight) const {
-  parts_.listener.after_metrics(parts_.metrics.update(batch, step, weight),
-                                weight);
+  parts_.listener.when_sure([=, this] {
+    parts_.listener.after_metrics(parts_.metrics.update(batch, step, weight),
+                                  weight);
+  });
 }
 
 Step TrainingStep::forward(Batch& batch) const {
