@@ -76,7 +76,9 @@ TableRows result_rows(const StateDict& results) {
 
 void inspect(const std::filesystem::path& file) {
   if (!detail::read_safetensors_metadata(file).contains(detail::kFormatKey)) {
-    const StateDict tensors = detail::read_safetensors(file, detail::EditedFile::kRefuse, is_shown).tensors;
+    const StateDict tensors =
+        detail::read_safetensors(file, detail::EditedFile::kRefuse, is_shown)
+            .tensors;
     std::cout << file.string()
               << ": plain safetensors, with no training state\n";
     print_section("Tensors", weight_rows(tensors), 3);

@@ -99,10 +99,10 @@ Table read_log(const std::filesystem::path& file) {
 std::map<std::string, Curves> read_panels(const std::filesystem::path& file) {
   const Table log = read_log(file);
   std::vector<std::string> names = {"step"};
-  std::ranges::copy_if(log.columns(), std::back_inserter(names),
-                       [](const std::string& name) {
-                         return !name.empty() && name != "step" && name != "epoch";
-                       });
+  std::ranges::copy_if(
+      log.columns(), std::back_inserter(names), [](const std::string& name) {
+        return !name.empty() && name != "step" && name != "epoch";
+      });
   const at::Tensor table = log.numbers(names, at::kDouble);
   const auto cells = table.accessor<double, 2>();
 

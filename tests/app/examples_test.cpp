@@ -54,3 +54,12 @@ TEST_CASE("own_loop learns, and ends alike when it is stopped in between") {
   };
   CHECK(weight("whole.ckpt").equal(weight("broken.ckpt")));
 }
+
+TEST_CASE("pinn, compiled, comes close to the exact solution") {
+  const TempDir root;
+  const Outcome outcome =
+      run({example("pinn"), "fit", "test", "--config", example_config("pinn"),
+           "--trainer.default_root_dir=" + root.path().string(),
+           "--trainer.compile=strict", "--trainer.max_epochs=2"});
+  CHECK(printed(outcome, "test_loss") < 0.05);
+}

@@ -47,8 +47,8 @@ void check_against_unbroken(const TempDir& root) {
 
 }  // namespace
 
-TEST_CASE("SIGTERM and SIGINT finish the step, save, and set the exit status") {
-  const int signal = GENERATE(SIGTERM, SIGINT);
+TEST_CASE("a signal finishes the step, saves, and sets the exit status") {
+  const int signal = GENERATE(SIGTERM, SIGINT, SIGHUP);
   const TempDir root;
   auto command = long_run(root);
   command.emplace_back(

@@ -20,9 +20,11 @@ levin_add_benchmark(bench_ranks ranks_side.cpp)
 
 include(${PROJECT_SOURCE_DIR}/framework/cmake/find_fmt.cmake)
 levin_add_benchmark(bench_studies
-  studies/main.cpp studies/overhead.cpp studies/scaling.cpp studies/sweep.cpp)
+  studies/large_jobs.cpp studies/main.cpp studies/overhead.cpp studies/scaling.cpp
+  studies/sweep.cpp)
 target_link_libraries(bench_studies PRIVATE fmt::fmt)
-target_compile_definitions(bench_studies PRIVATE CONFIDENCE_PLUGIN="$<TARGET_FILE:confidence>")
-add_dependencies(bench_studies confidence levin_accuracy levin_global_average_loss levin_l2)
+target_compile_definitions(bench_studies PRIVATE
+  CONFIDENCE_PLUGIN="$<TARGET_FILE:confidence>" LEVIN_TOOL="$<TARGET_FILE:levin_tool>")
+add_dependencies(bench_studies confidence levin_installed)
 
 levin_add_benchmark(bench_graph graph_side.cpp)

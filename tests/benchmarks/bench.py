@@ -152,6 +152,9 @@ def main(arguments: argparse.Namespace, scratch: Path) -> int:
     if len(measured) == len(rows):
         for study in (name for name in names if name in STUDIES):
             subprocess.run([arguments.programs / "bench_studies", study], cwd=scratch, check=True)
+            if study == "scaling":
+                peer = Path(__file__).resolve().with_name("pandas_peer.py")
+                subprocess.run([sys.executable, peer], cwd=scratch, check=True)
     return 1 if found else 0
 
 

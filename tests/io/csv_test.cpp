@@ -163,3 +163,19 @@ TEST_CASE("True and False are 1 and 0") {
                     ContainsSubstring("line 1: found True or False"));
   CHECK(table_of("True,False\n3,4\n").rows() == 1);
 }
+
+TEST_CASE("the columns of a wide table can be read in any order") {
+  const Tensor cells = torch::arange(700 * 50).view({700, 50});
+  std::string text;
+  for (int64_t i = 0; i < cells.numel(); ++i) {
+    text += c10::str(i % 7 == 0 ? c10::str(" \"", i, "\"") : c10::str(i),
+                     i % 50 == 49 ? "\n" : ",");
+  }
+  const TempDir folder;
+  const auto table =
+      levin::read_csv(folder.write("wide.csv", text), {.header = false});
+  CHECK(table.numbers_except({}, torch::kLong).equal(cells));
+  CHECK(table.numbers({"49", "16", "15", "15", "33", "0"}, torch::kLong)
+            .equal(
+                cells.index_select(1, torch::tensor({49, 16, 15, 15, 33, 0}))));
+}

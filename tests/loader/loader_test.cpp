@@ -319,3 +319,16 @@ TEST_CASE("a class that lacks something gets one line from the compiler") {
 
 }  // namespace
 }  // namespace testing
+
+TEST_CASE("a run goes on when its plugin's file is written over") {
+  const TempDir folder;
+  fs::copy_file(build_dir() / "lib/levin/plugins/l2.so", folder / "l2.so");
+  Scalar model;
+  levin::Stepper stepper(
+      model, quiet(R"({"regularizers": [{"name": "l2"}]})")
+                 .with("plugin_paths", c10::str("[", folder.path(), "]")));
+
+  folder.write("l2.so", "");
+  model.w.detach().fill_(3);
+  CHECK(stepper.step({{"x", numbers("[1]")}}).total().item<double>() > 3);
+}

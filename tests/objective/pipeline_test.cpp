@@ -1,8 +1,7 @@
 #include <thread>
 
-#include <levin/io/metrics_csv.h>
-
 #include "support/plugins.h"
+#include "support/training.h"
 
 namespace testing {
 namespace {
@@ -174,8 +173,7 @@ TEST_CASE("the report's values reach the log, and tracking changes no step") {
     "optimizer": {"name": "sgd", "options": {"lr": 1}},
     "regularizers": [{"name": "l2", "weight": 0.5}]})"));
   const auto results = trainer.fit(model, loader_of("[3]"));
-  const auto log =
-      levin::detail::read_metrics_csv(*trainer.log_dir() / "metrics.csv");
+  const auto rows = logged_rows(*trainer.log_dir());
 
   // The output and the loss are both 3w = 6.
   const std::map<std::string, double> wanted = {
@@ -192,7 +190,7 @@ TEST_CASE("the report's values reach the log, and tracking changes no step") {
   for (const auto& [name, value] : wanted) {
     CAPTURE(name);
     CHECK(results.at(name) == value);
-    CHECK(std::stod(log.rows.front().at(name + "_step")) == value);
+    CHECK(rows.front().at(name + "_step") == value);
   }
   CHECK(model.value() == 2 - (7 * 3));
 }

@@ -1,6 +1,7 @@
 """Compares killed and resumed runs with an unbroken one, bit for bit."""
 
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ FLAGS = sys.argv[2:]
 def start(folder: Path) -> subprocess.Popen:
     """Returns once the program has loaded and is about to train."""
     process = subprocess.Popen(
-        command(folder, "--trainer.enable_model_summary=true", *FLAGS),
+        command(folder, "--trainer.enable_model_summary=true", "--model.steers=true", *FLAGS),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -48,10 +49,13 @@ def outcome(process: subprocess.Popen, folder: Path) -> dict[str, object]:
 def kill_once(folder: Path, longest_wait: float, chance: random.Random) -> str:
     process = start(folder)
     time.sleep(chance.uniform(0, longest_wait))
-    process.kill()
+    hangs_up = chance.random() < 0.25
+    process.send_signal(signal.SIGHUP if hangs_up else signal.SIGKILL)
     printed, _ = process.communicate()
     if printed:
         return "after the fit"
+    if hangs_up:
+        return "by SIGHUP"
     return "in a save" if any(folder.glob("*/checkpoints/*.partial")) else "between saves"
 
 

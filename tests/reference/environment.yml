@@ -9,3 +9,4 @@ dependencies:
   - torchmetrics=1.9.0
   - pytorch_geometric=2.7.0
   - safetensors=0.7.0
+  - pandas=3.0.6

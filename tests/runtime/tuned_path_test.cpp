@@ -45,7 +45,7 @@ bool flushes_denormals() {
 TEST_CASE("tuned and stock runs agree, second derivatives included") {
   const auto config =
       quiet(R"({
-    "trainer": {"max_steps": 10},
+    "trainer": {"max_steps": 10, "channels_last": true},
     "optimizer": {"name": "sgd", "options": {"lr": 0.1, "momentum": 0.9}},
     "regularizers": [{"name": "gradient_penalty", "weight": 3, "options": {"mode": "input", "field": "x"}}]})")
           .with("trainer.matmul",
@@ -84,7 +84,9 @@ TEST_CASE("a run on every tuned kernel resumes to the same bits") {
   const levin::TensorLoader data(digits(), {.batch_size = 64, .shuffle = true});
   const auto fit = [&](const TempDir& root, const std::string& steps) {
     levin::Trainer trainer(
-        on_cpu(writing_to(root.path(), R"({"trainer": {"resume": "auto"}})"))
+        on_cpu(writing_to(
+                   root.path(),
+                   R"({"trainer": {"resume": "auto", "channels_last": true}})"))
             .with("trainer.matmul",
                   levin::detail::has_onednn() ? "onednn" : "stock")
             .with("trainer.max_steps", steps));
@@ -120,11 +122,15 @@ TEST_CASE("process-wide settings last only while Levin trains") {
   const int threads = at::get_num_threads();
   const bool is_tuned = GENERATE(true, false);
   Scalar model;
+  model.register_parameter("large enough for threads", torch::zeros({1 << 14}));
   model.step = [&](const Batch&) {
-    CHECK(flushes_denormals() == is_tuned);
+    CHECK_FALSE(flushes_denormals());
     CHECK(at::get_num_threads() == threads + 1);
     CHECK(at::globalContext().deterministicAlgorithms());
-    return Step{.loss = model.w * 1};
+    const Tensor loss = model.w * 1;
+    loss.register_hook(
+        [&](const Tensor&) { CHECK(flushes_denormals() == is_tuned); });
+    return Step{.loss = loss};
   };
   levin::Trainer(on_cpu(quiet(R"({"trainer": {"deterministic": true}})"))
                      .with("trainer.threads", std::to_string(threads + 1))

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include <levin/io/csv_records.h>
 #include <levin/io/metrics_csv.h>
 
 #include "support/testing.h"
@@ -50,12 +51,19 @@ class Scripted : public Scalar {
 
 /// The cells of a run's metrics.csv that are not empty.
 inline std::vector<Row> logged_rows(const fs::path& run_folder) {
+  const levin::detail::CsvCells cells(read(run_folder / "metrics.csv"), ',',
+                                      "metrics.csv");
+  const auto header = cells.of(cells.rows.at(0));
   std::vector<Row> rows;
-  for (const auto& cells :
-       levin::detail::read_metrics_csv(run_folder / "metrics.csv").rows) {
+  for (const auto& record : std::span(cells.rows).subspan(1)) {
+    const auto values = cells.of(record);
+    REQUIRE(values.size() == header.size());
     Row& row = rows.emplace_back();
-    for (const auto& [name, cell] : cells) {
-      row[name] = std::stod(cell);
+    for (size_t i = 0; i < header.size(); ++i) {
+      if (!values[i].empty()) {
+        row[levin::detail::column_name(header[i])] =
+            std::stod(std::string(values[i]));
+      }
     }
   }
   return rows;

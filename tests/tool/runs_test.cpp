@@ -99,6 +99,35 @@ TEST_CASE("plot draws the values to scale, and leaves out what is not finite") {
         Words{"M62.0 34.0L231.0 162.2L400.0 205.0", "M400.0 119.5"});
 }
 
+TEST_CASE("plot reads a log as read_csv does") {
+  const TempDir folder;
+  const auto curves = [&](std::string_view log) {
+    folder.write("metrics.csv", log);
+    output_of(tool({"plot", folder.path()}));
+    return read(folder / "curves.svg");
+  };
+  const std::string plain = curves("step,loss\r\n0,0.5\r\n2,1.25\r\n3,1");
+  CHECK(curves("step,loss\n0,\"0,5\"\n1,N/A\n2,\"1,25\"") == plain);
+  CHECK(curves("step;loss\r\n0;0,5\r\n2;1,25\r\n") == plain);
+
+  folder.write("metrics.csv", "time,loss\n0,4\n");
+  CHECK_THAT(error_of(tool({"plot", folder.path()})),
+             ContainsSubstring(R"(no column "step")"));
+}
+
+TEST_CASE("plot thins a long curve, and keeps its spikes") {
+  std::string log = "step,loss\n";
+  for (int step = 0; step <= 100'000; ++step) {
+    log += c10::str(step, step == 50'001 ? ",9\n" : ",1\n");
+  }
+  const TempDir folder;
+  folder.write("metrics.csv", log);
+  output_of(tool({"plot", folder.path()}));
+  const std::string svg = read(folder / "curves.svg");
+  CHECK(svg.size() < 50'000);
+  CHECK(svg.find("L231.0 34.0L") != std::string::npos);
+}
+
 TEST_CASE("plot writes no SVG under another format's name") {
   const TempDir folder;
   folder.write("metrics.csv", "step,loss\n0,4\n");

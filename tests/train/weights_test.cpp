@@ -80,3 +80,18 @@ TEST_CASE("a file from before PyTorch 1.6 is named as such") {
   CHECK_THROWS_WITH(levin::load_weights(*small_cnn(), file),
                     ContainsSubstring("PyTorch before 1.6"));
 }
+
+TEST_CASE("a mismatch in many tensors is a short error") {
+  const auto with_length = [](int64_t length) {
+    auto module = std::make_shared<torch::nn::Module>();
+    for (int i = 0; i < 500; ++i) {
+      module->register_parameter(c10::str("w", i), torch::zeros({length}));
+    }
+    return module;
+  };
+  const TempDir folder;
+  levin::save_weights(*with_length(1), folder / "weights");
+  CHECK_THROWS_WITH(
+      levin::load_weights(*with_length(2), folder / "weights"),
+      ContainsSubstring("and 490 more") && !ContainsSubstring("\"w10\""));
+}

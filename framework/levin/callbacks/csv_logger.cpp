@@ -12,8 +12,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Appends each row at once. Only a row with a new name may wait, since it needs
-/// the whole file to be written again.
+/// Appends each row at once. Only a row with a new name may wait, since it
+/// needs the whole file to be written again.
 class MetricsFile {
  public:
   MetricsFile() = default;

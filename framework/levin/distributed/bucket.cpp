@@ -63,8 +63,7 @@ void Bucket::allocate() {
   }
   flat_ = at::zeros({length_ + metadata_size_}, options_);
   for (Slot& slot : slots_) {
-    slot.view =
-        flat_.as_strided(slot.sizes, slot.strides, slot.offset);
+    slot.view = flat_.as_strided(slot.sizes, slot.strides, slot.offset);
   }
 }
 

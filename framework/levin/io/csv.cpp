@@ -112,7 +112,8 @@ void Table::Data::check_widths() {
   }
 }
 
-/// Only a cell with a comma, or with points between its thousands, can need one.
+/// Only a cell with a comma, or with points between its thousands, can need
+/// one.
 bool Table::Data::may_have_decimal_commas(
     const std::vector<size_t>& wanted) const {
   for (const CsvRecord& row : cells.rows) {
@@ -164,8 +165,9 @@ std::optional<char> Table::Data::guess_decimal(
 
 double Table::Data::number(std::string_view cell, const CsvRecord& row,
                            size_t column, const CellFormat& how) const {
-  const auto value =
-      cell.empty() ? std::nullopt : parse_number(cell, how.decimal.value_or('.'));
+  const auto value = cell.empty()
+                         ? std::nullopt
+                         : parse_number(cell, how.decimal.value_or('.'));
   if (!value || std::isnan(*value)) {
     if (detail::is_missing_number(cell)) {
       if (!how.missing) {

@@ -116,7 +116,8 @@ Names take_header(CsvCells& cells, const CsvOptions& options,
     }
   }
 
-  if (!options.header && next && is_boolean_row(names) && is_boolean_row(*next)) {
+  if (!options.header && next && is_boolean_row(names) &&
+      is_boolean_row(*next)) {
     fail(*header,
          "found True or False in every cell, expected a header. Set "
          "CsvOptions::header: false if the file has none, true if this is it");

@@ -86,7 +86,8 @@ class OldLog {
 
   void read_header() {
     constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    line_.erase(0, line_.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+    line_.erase(0,
+                line_.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
     if (std::ranges::count(line_, '"') % 2 == 0) {
       const CsvCells header(line_, ',', "the header of metrics.csv");
       for (const CsvRecord& row : header.rows) {
@@ -121,7 +122,8 @@ class OldLog {
   }
 
   void complain() {
-    problem_ = fmt::format("line {} is not a row that Levin wrote", line_number_);
+    problem_ =
+        fmt::format("line {} is not a row that Levin wrote", line_number_);
   }
 
   bool is_past_kept_rows(int64_t row) const {
@@ -235,8 +237,7 @@ std::string column_name(std::string_view cell) {
   return std::string(cell.substr(cell.starts_with('\'') ? 1 : 0));
 }
 
-std::string row_line(const Names& columns,
-                     const CsvRow& row) {
+std::string row_line(const Names& columns, const CsvRow& row) {
   std::vector<std::string_view> cells;
   for (const auto& column : columns) {
     const auto cell = row.find(column);

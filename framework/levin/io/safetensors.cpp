@@ -424,11 +424,13 @@ void write_safetensors(const fs::path& path, const TensorFile& contents) {
   if (AtomicFile::is_stream(path)) {
     // There is no way back to the header, so the checksum is taken first.
     const std::string checksum = checksum_of(header, stamped.tensors, order);
-    to_file(header.replace(checksum_position(header), checksum.size(), checksum));
+    to_file(
+        header.replace(checksum_position(header), checksum.size(), checksum));
     write_tensors(stamped.tensors, order, to_file);
   } else {
-    output.file().write_at(checksum_position(header),
-                           checksum_of(header, stamped.tensors, order, to_file));
+    output.file().write_at(
+        checksum_position(header),
+        checksum_of(header, stamped.tensors, order, to_file));
   }
   output.commit();
 }

@@ -40,7 +40,7 @@ using TensorFilter = std::function<bool(std::string_view name, uint64_t bytes)>;
 /// another program has written again with the same contents.
 LEVIN_API TensorFile read_safetensors(const std::filesystem::path& path,
                                       EditedFile edited = EditedFile::kRefuse,
- const TensorFilter& is_wanted = nullptr);
+                                      const TensorFilter& is_wanted = nullptr);
 
 /// Reads only the metadata, so the tensors may be of types that are unknown
 /// here.

@@ -51,14 +51,16 @@ int detach_if_wanted(dl_phdr_info* object, size_t /*size*/, void* wanted) {
     return 0;
   }
 
-  // The header of the part that turns read-only comes after that of its segment.
+  // The header of the part that turns read-only comes after that of its
+  // segment.
   for (size_t i = 0; i < object->dlpi_phnum; ++i) {
     const auto segment = object->dlpi_phdr[i];
     const uintptr_t begin = object->dlpi_addr + segment.p_vaddr;
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_R) != 0) {
       replace_pages(page_start(begin),
                     page_start(begin + segment.p_filesz + ::getpagesize() - 1),
-                    PROT_READ | ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
+                    PROT_READ |
+                        ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
                         ((segment.p_flags & PF_X) != 0 ? PROT_EXEC : 0));
     } else if (segment.p_type == PT_GNU_RELRO) {
       ::mprotect(pointer_to(page_start(begin)),

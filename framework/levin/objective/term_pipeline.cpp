@@ -162,8 +162,8 @@ Report TermPipeline::total_of(const Batch& batch, const Step& step,
   return Report(report);
 }
 
-void TermPipeline::add_terms(const RealRows& real, const Batch& extras, bool updates,
-                             ReportData& report) const {
+void TermPipeline::add_terms(const RealRows& real, const Batch& extras,
+                             bool updates, ReportData& report) const {
   // All updates come first: one may change weights that a term's graph uses.
   c10::SmallVector<std::shared_ptr<TermData>, 4> records(terms_.size());
   for (size_t i = 0; i < terms_.size(); ++i) {

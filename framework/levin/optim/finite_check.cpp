@@ -121,7 +121,8 @@ void FiniteCheck::read(const Unread& unread) const {
   }
   if (unread.complaint == kBadGradient) {
     if (const auto name = find_bad_gradient(suspects_)) {
-      message += fmt::format(". The latest gradient of \"{}\" is such a one", *name);
+      message +=
+          fmt::format(". The latest gradient of \"{}\" is such a one", *name);
     }
   }
   throw Error(message);

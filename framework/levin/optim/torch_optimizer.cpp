@@ -219,7 +219,7 @@ class TorchAlgorithm final : public Algorithm {
       if (item->sizes().equals(shape)) {
         continue;
       }
-      if (optimizer_->state().contains(item->unsafeGetTensorImpl())) {
+      if (optimizer_->state().count(item->unsafeGetTensorImpl()) > 0) {
         throw Error(fmt::format(
             "\"{}\" is now {}, but {} has state for the shape {}. Erase that "
             "from the optimizer's state()",

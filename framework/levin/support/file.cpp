@@ -91,7 +91,8 @@ void File::fail_to_read() const {
 }
 
 void File::fail_to_write() const {
-  throw WriteError(fmt::format("{}: cannot write: {}", name_.string(), cause()));
+  throw WriteError(
+      fmt::format("{}: cannot write: {}", name_.string(), cause()));
 }
 
 bool File::is_at(const fs::path& path) const {
@@ -239,8 +240,8 @@ void make_folders(const fs::path& path) {
     fs::create_directories(path, error);
   }
   if (error) {
-    throw WriteError(fmt::format("{}: cannot make this folder: {}", path.string(),
-                            error.message()));
+    throw WriteError(fmt::format("{}: cannot make this folder: {}",
+                                 path.string(), error.message()));
   }
 }
 

@@ -97,9 +97,9 @@ LEVIN_API void make_folders(const fs::path& path);
 /// Throws if anything that was printed to std::cout has been lost.
 LEVIN_API void flush_standard_output();
 
-/// If a standard stream is closed, the next file or socket would get its number,
-/// and with it all that is printed. This fills the gap with one that takes
-/// nothing.
+/// If a standard stream is closed, the next file or socket would get its
+/// number, and with it all that is printed. This fills the gap with one that
+/// takes nothing.
 void reserve_standard_streams();
 
 constexpr uint64_t kAnySize = std::numeric_limits<uint64_t>::max();

@@ -101,9 +101,11 @@ Runner::Runner(const Environment& environment, Trainable& model,
                      .hooks = hooks_,
                      .group = group_,
                      .folder = folder_,
-                     .before_saving = [this] {
- settle_finite_check();
- lock_checkpoint_folders(); },
+                     .before_saving =
+                         [this] {
+                           settle_finite_check();
+                           lock_checkpoint_folders();
+                         },
                      .config_json = [this] { return resolved_config_json(); },
                      .setup = [this] { return training_setup(); }}),
       trigger_({.monitors = callbacks_.monitors(),

@@ -57,7 +57,8 @@ void broadcast_generator(const Group& group, at::Device device) {
 }  // namespace
 
 void Runner::fit(const Loader& train, const LoaderList& validation) {
-  log_.on_failure([this](const WriteError& error) { control_.stop_for(error); });
+  log_.on_failure(
+      [this](const WriteError& error) { control_.stop_for(error); });
   start_fit(&train, validation);
   run_epochs(*loop_, train, evaluation_parts().batches, plan_, progress_,
              control_);

@@ -17,6 +17,9 @@ void study_overhead();
 void study_sweep();
 void study_scaling();
 
+/// A part of the scaling study.
+void show_large_jobs();
+
 inline double seconds_of(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
   work();

@@ -255,3 +255,22 @@ TEST_CASE("predict keeps a batch of one whose dimension the model squeezed") {
   CHECK_THROWS_WITH(Trainer(quiet()).predict(model, loader_of(values, 2)),
                     ContainsSubstring("cannot join"));
 }
+
+TEST_CASE("predict keeps the samples of a masked batch apart") {
+  Scalar model;
+  model.step = [](const Batch& batch) {
+    return Step{.output = batch["x"] * 10, .mask = batch["x"] > 0};
+  };
+  const levin::StreamLoader batches([](const levin::Pass&) -> levin::NextBatch {
+    return [position = 0]() mutable -> std::optional<Batch> {
+      const std::array texts = {"[[1, 0], [2, 3]]", "[[4, 5, 6], [0, 0, 0]]"};
+      return position < 2
+                 ? std::optional(Batch{{"x", numbers(texts.at(position++))}})
+                 : std::nullopt;
+    };
+  });
+  CHECK(gap(Trainer(quiet()).predict(model, batches).nan_to_num(-1),
+            numbers(
+                "[[10, -1, -1], [20, 30, -1], [40, 50, 60], [-1, -1, -1]]")) ==
+        0);
+}

@@ -70,7 +70,8 @@ void check_can_save(const StateDict& tensors) {
   }
 }
 
-Checkpoint read_checkpoint(const fs::path& path, const TensorFilter& is_wanted) {
+Checkpoint read_checkpoint(const fs::path& path,
+                           const TensorFilter& is_wanted) {
   // This comes first: a later format may have other types, or another checksum.
   const int64_t format = number_in(read_safetensors_metadata(path), kFormatKey);
   if (format > kCheckpointFormat) {
@@ -80,7 +81,8 @@ Checkpoint read_checkpoint(const fs::path& path, const TensorFilter& is_wanted) 
         path.string(), format, kCheckpointFormat));
   }
 
-  const TensorFile file = read_safetensors(path, EditedFile::kRefuse, is_wanted);
+  const TensorFile file =
+      read_safetensors(path, EditedFile::kRefuse, is_wanted);
   for (const char* key : {kFormatKey, kChecksumKey, kConfigKey, kSetupKey}) {
     if (!file.metadata.contains(key)) {
       throw Error(fmt::format(

@@ -46,7 +46,7 @@ struct Checkpoint {
 
 /// Checks the format and the checksum.
 LEVIN_API Checkpoint read_checkpoint(const std::filesystem::path& path,
- const TensorFilter& is_wanted = nullptr);
+                                     const TensorFilter& is_wanted = nullptr);
 
 /// The tensors that are the module's own.
 StateDict weights_in(const StateDict& tensors);

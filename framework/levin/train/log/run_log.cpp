@@ -90,7 +90,9 @@ void RunLog::try_to(c10::function_ref<void()> write) const {
 void RunLog::write_row(Results row, std::optional<int64_t> step) const {
   if (!row.empty() && group_.rank() == 0) {
     row.set("epoch", static_cast<double>(progress_.epoch));
-    try_to([&] { hooks_.call(&Hooks::on_log, step.value_or(current_step()), row); });
+    try_to([&] {
+      hooks_.call(&Hooks::on_log, step.value_or(current_step()), row);
+    });
   }
 }
 
@@ -105,7 +107,9 @@ void RunLog::write_image(std::string_view name, const at::Tensor& image) const {
         name, describe(image)));
   }
   if (group_.rank() == 0 && !cursor_.is_sanity_check) {
-    try_to([&] { hooks_.call(&Hooks::on_log_image, current_step(), name, image.detach()); });
+    try_to([&] {
+      hooks_.call(&Hooks::on_log_image, current_step(), name, image.detach());
+    });
   }
 }
 
@@ -116,7 +120,10 @@ void RunLog::write_histogram(std::string_view name,
         fmt::format("log_histogram(\"{}\"): the tensor is undefined", name));
   }
   if (group_.rank() == 0 && !cursor_.is_sanity_check) {
-    try_to([&] { hooks_.call(&Hooks::on_log_histogram, current_step(), name, values.detach()); });
+    try_to([&] {
+      hooks_.call(&Hooks::on_log_histogram, current_step(), name,
+                  values.detach());
+    });
   }
 }
 
@@ -128,7 +135,7 @@ void RunLog::write_table(std::string_view name,
   const at::Tensor table =
       values.to(at::kCPU, at::kDouble).reshape({values.size(0), -1});
   if (values.dim() == 2) {
-    write_image(name, (table / table.max()).nan_to_num(0));
+    write_image(name, table.div(table.max()).nan_to_num(0));
   }
   if (!folder_.is_open()) {
     return;

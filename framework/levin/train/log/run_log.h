@@ -44,7 +44,8 @@ class RunLog {
         group_(group),
         hooks_(hooks),
         progress_(progress),
-        cursor_(cursor), folder_(folder) {}
+        cursor_(cursor),
+        folder_(folder) {}
 
   MeterSet& training_meters() { return training_meters_; }
 

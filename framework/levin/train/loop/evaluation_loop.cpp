@@ -155,7 +155,8 @@ std::optional<Results> EvaluationLoop::run_pass(int64_t most_batches) {
 }
 
 std::function<void()> EvaluationLoop::snapshot() {
-  const GlobalGenerators generators{.device = parts_.forward.placement().device};
+  const GlobalGenerators generators{.device =
+                                        parts_.forward.placement().device};
   StateDict random;
   generators.save(random);
   StateDict results;

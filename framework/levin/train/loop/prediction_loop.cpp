@@ -42,7 +42,8 @@ at::Tensor real_output(const Batch& batch, const Step& step) {
   shape.resize(step.output.dim(), 1);
   const at::Tensor output =
       step.output.to(rows.scalar_type())
-          .masked_fill(step.mask.logical_not().reshape(shape), filler_for(rows));
+          .masked_fill(step.mask.logical_not().reshape(shape),
+                       filler_for(rows));
 
   // A batch of a fixed size ends in samples that are all padding.
   const bool ends_in_padding =
@@ -123,7 +124,7 @@ void gather_predictions(const Group& group, const Batch& batch,
     if (!theirs.empty()) {
       into.push_back({.output = theirs.tensor("output"),
                       .is_of_one_sample = theirs.integer("samples") == 1,
- .padded_dimensions = theirs.integer("padded")});
+                      .padded_dimensions = theirs.integer("padded")});
     }
   }
 }

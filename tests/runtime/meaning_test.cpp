@@ -1,0 +1,180 @@
+// By default, speed changes no meaning, and costs no accuracy.
+#include <random>
+#include <thread>
+
+#include <torch/jit.h>
+
+#include <levin/runtime/onednn.h>
+#include <levin/runtime/tuning.h>
+
+#include "support/testing.h"
+
+using namespace testing;
+
+namespace {
+
+using Computation = std::function<Tensor(const std::vector<Tensor>&)>;
+
+/// Runs `work` in a training step of a run with the default settings.
+void in_a_step(const std::function<void()>& work) {
+  Scalar model;
+  model.step = [&](const Batch&) {
+    work();
+    return Step{.loss = model.w * 1};
+  };
+  levin::Trainer(
+      on_cpu(quiet()).with("trainer.matmul",
+                           levin::detail::has_onednn() ? "onednn" : "stock"))
+      .fit(model, loader_of("[1]"));
+}
+
+/// Values as real data has them: far from zero, mostly zero, or huge.
+Tensor awkward(const std::string& kind, const std::vector<int64_t>& sizes) {
+  const Tensor noise = torch::randn(sizes);
+  if (kind == "offset") {
+    return 288 + (3 * noise);
+  }
+  return kind == "sparse" ? noise * (torch::rand(sizes) < 0.02) : noise * 1e6;
+}
+
+/// The result, and then the gradient of each input.
+std::vector<Tensor> with_gradients(const Computation& compute,
+                                   std::vector<Tensor> inputs,
+                                   at::ScalarType type) {
+  for (Tensor& input : inputs) {
+    input = input.detach().to(type).requires_grad_();
+  }
+  const Tensor result = compute(inputs);
+  const Tensor slopes =
+      torch::arange(result.numel(), torch::kDouble).sin().view(result.sizes());
+  auto all = torch::autograd::grad({result}, inputs, {slopes.to(type)});
+  all.insert(all.begin(), result.detach());
+  return all;
+}
+
+void check_as_accurate_as_stock(const Computation& compute,
+                                const std::vector<Tensor>& inputs) {
+  const auto exact = with_gradients(compute, inputs, torch::kDouble);
+  const auto stock = with_gradients(compute, inputs, torch::kFloat);
+  std::vector<Tensor> tuned;
+  in_a_step([&] { tuned = with_gradients(compute, inputs, torch::kFloat); });
+
+  for (size_t i = 0; i < exact.size(); ++i) {
+    CAPTURE(i);
+    const auto error = [&](const Tensor& found) {
+      return (found - exact[i]).norm().item<double>();
+    };
+    const double rounding = 6e-8 * exact[i].norm().item<double>();
+    CHECK(error(tuned[i]) <= (2 * error(stock[i])) + rounding);
+    CHECK(tuned[i].strides() == stock[i].strides());
+  }
+}
+
+}  // namespace
+
+TEST_CASE("tuned kernels are as accurate as the stock ones, on awkward data") {
+  const std::string kind = GENERATE("offset", "sparse", "large");
+  const unsigned seed = GENERATE(range(0U, 4U));
+  CAPTURE(kind, seed);
+  torch::manual_seed(seed);
+  std::mt19937 random(seed);
+  const auto size = [&](int64_t most) {
+    return 4 + static_cast<int64_t>(random() % most);
+  };
+
+  const int64_t inner = size(3000);
+  const int64_t columns = size(200);
+  SECTION("a linear layer") {
+    check_as_accurate_as_stock(
+        [](const auto& in) { return torch::linear(in[0], in[1], in[2]); },
+        {awkward(kind, {size(300), inner}), torch::randn({columns, inner}),
+         torch::randn({columns})});
+  }
+  SECTION("a batch of products") {
+    check_as_accurate_as_stock(
+        [](const auto& in) { return torch::bmm(in[0], in[1]); },
+        {awkward(kind, {3, size(60), inner}),
+         awkward(kind, {3, inner, columns})});
+  }
+  SECTION("softmax") {
+    check_as_accurate_as_stock(
+        [](const auto& in) { return in[0].softmax(1) + in[0].log_softmax(0); },
+        {awkward(kind, {size(30), size(30)})});
+  }
+  SECTION("pooling") {
+    check_as_accurate_as_stock(
+        [](const auto& in) { return torch::max_pool2d(in[0], 3, 2); },
+        {awkward(kind, {4, size(40), size(20), size(20)})
+             .contiguous(at::MemoryFormat::ChannelsLast)});
+  }
+  SECTION("a convolution and a norm layer") {
+    check_as_accurate_as_stock(
+        [seed](const auto& in) {
+          const Tensor y = torch::conv2d(in[0], in[1]);
+          return seed % 2 == 0 ? torch::group_norm(y, 4)
+                               : torch::batch_norm(y, {}, {}, {}, {}, true, 0.1,
+                                                   1e-5, false);
+        },
+        {awkward(kind, {8, 3, 66, 66}), torch::randn({32, 3, 3, 3})});
+  }
+}
+
+TEST_CASE("a convolution's output has LibTorch's own layout and views") {
+  in_a_step([] {
+    const Tensor y = torch::conv2d(torch::randn({8, 3, 10, 10}),
+                                   torch::randn({32, 3, 3, 3}));
+    CHECK(y.is_contiguous());
+
+    const Tensor flat = y.view({8, -1});
+    y.fill_(5);
+    CHECK(flat.min().item<double>() == 5);
+    CHECK_THROWS_WITH(y.transpose(0, 1).view({-1}),
+                      ContainsSubstring("view size is not compatible"));
+  });
+}
+
+TEST_CASE("a thread that starts in a step computes denormals") {
+  double half_of_smallest = 0;
+  in_a_step([&] {
+    std::thread([&] {
+      const volatile float smallest = std::numeric_limits<float>::min();
+      half_of_smallest = smallest / 2;
+    }).join();
+  });
+  CHECK(half_of_smallest == std::ldexp(1, -127));
+}
+
+TEST_CASE("a TorchScript network in a module resumes to the same bits") {
+  struct Scripted : levin::Module {
+    Step training_step(const Batch& batch) override {
+      return {.loss = script
+                          ->run_method("loss", batch["x"].view({-1, 1, 8, 8}),
+                                       filters, weight)
+                          .toTensor()};
+    }
+    std::shared_ptr<torch::jit::CompilationUnit> script =
+        torch::jit::compile(R"(
+def loss(x, filters, weight):
+    hidden = torch.tanh(torch.conv2d(x, filters) * 0.5 + 1) * 3
+    pooled = torch.max_pool2d(torch.sigmoid(hidden) * hidden, [2, 2])
+    return torch.mm(pooled.flatten(1), weight).sin().mean()
+)");
+    Tensor filters = register_parameter("filters", torch::randn({32, 1, 3, 3}));
+    Tensor weight = register_parameter("weight", torch::randn({288, 10}));
+  };
+  const levin::TensorLoader data(digits(), {.batch_size = 64});
+  const auto fit = [&](const TempDir& root, const std::string& steps) {
+    levin::Trainer trainer(
+        on_cpu(writing_to(root.path(), R"({"trainer": {"resume": "auto"}})"))
+            .with("trainer.max_steps", steps));
+    auto model = std::make_shared<Scripted>();
+    trainer.fit(*model, data);
+    return model;
+  };
+
+  const CapturedErrors notices;
+  const TempDir unbroken;
+  const TempDir broken;
+  fit(broken, "5");
+  CHECK(weight_gap(*fit(broken, "10"), *fit(unbroken, "10")) == 0);
+}
