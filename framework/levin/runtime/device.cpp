@@ -1,5 +1,4 @@
 #include <ATen/DeviceAccelerator.h>
-#include <c10/core/AutogradState.h>
 #include <fmt/format.h>
 
 #include <levin/runtime/device.h>
@@ -35,18 +34,6 @@ at::Device choose_device(std::string_view accelerator, const Options& place,
         accelerator));
   }
   return at::kCPU;
-}
-
-DeviceScope::DeviceScope(at::Device device)
-    : device_(device),
-      was_multithreaded_(
-          c10::AutogradState::get_tls_state().get_multithreading_enabled()) {
-  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
-}
-
-DeviceScope::~DeviceScope() {
-  c10::AutogradState::get_tls_state().set_multithreading_enabled(
-      was_multithreaded_);
 }
 
 }  // namespace levin::detail

@@ -1,5 +1,6 @@
 #include <array>
 
+#include <c10/core/DeviceGuard.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
@@ -9,7 +10,7 @@
 #include <levin/distributed/fingerprint.h>
 #include <levin/loader/plugin_catalog.h>
 #include <levin/plugin/context_data.h>
-#include <levin/runtime/device.h>
+#include <levin/runtime/steady_execution.h>
 #include <levin/support/modules.h>
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/resume_point.h>
@@ -138,7 +139,8 @@ Runner::~Runner() = default;
 void Runner::call(c10::function_ref<void()> body) {
   generator_watch_.enter();
   const ProcessSettingsGuard process(environment_.process);
-  const DeviceScope device(environment_.placement.device);
+  const c10::DeviceGuard device(environment_.placement.device);
+  const SteadyExecution steady;
   const Tuning::Scope tuned(tuning_);
   const auto detach =
       c10::make_scope_exit([this, before = std::exchange(model_.run_, &view_)] {

@@ -1,11 +1,11 @@
 // Saving and finding checkpoints. tests/app kills real processes.
-#include <csignal>
 
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <levin/io/safetensors.h>
 
+#include "support/file_size_limit.h"
 #include "support/training.h"
 
 using namespace testing;
@@ -31,21 +31,6 @@ struct WithoutRoot {
     }
   }
   bool was_root = geteuid() == 0;
-};
-
-/// Writes fail part-way, as on a full disk.
-struct FileSizeLimit {
-  explicit FileSizeLimit(rlim_t bytes) {
-    getrlimit(RLIMIT_FSIZE, &before);
-    const rlimit limit = {.rlim_cur = bytes, .rlim_max = before.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  ~FileSizeLimit() {
-    setrlimit(RLIMIT_FSIZE, &before);
-    std::signal(SIGXFSZ, handler);
-  }
-  rlimit before{};
-  void (*handler)(int) = std::signal(SIGXFSZ, SIG_IGN);
 };
 
 }  // namespace

@@ -1,9 +1,5 @@
 // A run whose files are moved, edited or out of room.
-#include <csignal>
-#include <fstream>
-
-#include <sys/resource.h>
-
+#include "support/file_size_limit.h"
 #include "support/training.h"
 
 using namespace testing;
@@ -32,26 +28,6 @@ Options logging_each_step(const TempDir& root, int epochs) {
                                              "log_every_n_steps": 1}})")
       .with("trainer.max_epochs", std::to_string(epochs));
 }
-
-/// While it lives, no file can grow past a size, as on a full disk.
-class FileSizeLimit {
- public:
-  explicit FileSizeLimit(rlim_t bytes) {
-    ::getrlimit(RLIMIT_FSIZE, &before_);
-    const rlimit limit{.rlim_cur = bytes, .rlim_max = before_.rlim_max};
-    ::setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  FileSizeLimit(const FileSizeLimit&) = delete;
-  FileSizeLimit& operator=(const FileSizeLimit&) = delete;
-  ~FileSizeLimit() {
-    ::setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  rlimit before_{};
-  sighandler_t handler_ = std::signal(SIGXFSZ, SIG_IGN);
-};
 
 }  // namespace
 
