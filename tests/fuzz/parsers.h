@@ -34,6 +34,10 @@ void parse_file(const fs::path& folder, std::string_view bytes) {
   kRead(written(folder / "input", bytes));
 }
 
+inline void parse_checkpoint(const fs::path& folder, std::string_view bytes) {
+  levin::detail::read_checkpoint(written(folder / "input", bytes));
+}
+
 inline void parse_config(const fs::path& folder, std::string_view bytes) {
   const auto config = levin::Options::load(written(folder / "input", bytes));
   config.merged(config).to_json();
@@ -78,7 +82,7 @@ inline void parse_tu(const fs::path& folder, std::string_view bytes) {
 
 inline const std::map<std::string, Parser>& parsers() {
   static const std::map<std::string, Parser> all = {
-      {"checkpoint", parse_file<levin::detail::read_checkpoint>},
+      {"checkpoint", parse_checkpoint},
       {"config", parse_config},
       {"csv", parse_csv},
       {"idx", parse_file<levin::read_idx>},

@@ -317,9 +317,6 @@ TEST_CASE("a class that lacks something gets one line from the compiler") {
   CHECK_THAT(errors[4], ContainsSubstring("letters, digits and underscores"));
 }
 
-}  // namespace
-}  // namespace testing
-
 TEST_CASE("a run goes on when its plugin's file is written over") {
   const TempDir folder;
   fs::copy_file(build_dir() / "lib/levin/plugins/l2.so", folder / "l2.so");
@@ -332,3 +329,6 @@ TEST_CASE("a run goes on when its plugin's file is written over") {
   model.w.detach().fill_(3);
   CHECK(stepper.step({{"x", numbers("[1]")}}).total().item<double>() > 3);
 }
+
+}  // namespace
+}  // namespace testing
