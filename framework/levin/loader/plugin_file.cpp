@@ -1,4 +1,5 @@
 #include <cstring>
+#include <list>
 #include <mutex>
 
 #include <dlfcn.h>
@@ -8,6 +9,7 @@
 #include <levin/loader/elf.h>
 #include <levin/loader/plugin_file.h>
 #include <levin/loader/private_pages.h>
+#include <levin/support/file.h>
 
 namespace levin::detail {
 namespace {
@@ -73,6 +75,10 @@ void* open_library(const std::filesystem::path& file) {
   if (library == nullptr) {
     library = ::dlopen(file.c_str(), kMode);
     if (library != nullptr) {
+      // dlopen() knows a library by its inode, which a later file could be
+      // given unless something holds this one.
+      static auto* const held = new std::list<File>;
+      held->emplace_back(file, File::Mode::kRead);
       detach_from_file(library);
     }
   }

@@ -47,9 +47,12 @@ class ParitySide {
     const Tuning::Scope tuned(tuning_);
     if (!optimizer_) {
       optimizer_.emplace(optimizer, trained_parameters());
+      // The comparison reports what is not finite, as its options say.
+      const auto no_check =
+          std::make_shared<FiniteCheck>(FiniteCheck::Mode::kOff);
       updater_.emplace(
           std::make_shared<GradientSync>(Group(), optimizer_->parameters()),
-          UpdaterOptions());
+          UpdaterOptions{.finite = no_check});
     }
     updater_->begin_window(*optimizer_);
 

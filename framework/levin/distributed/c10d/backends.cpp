@@ -9,7 +9,6 @@
 
 #ifdef LEVIN_HAS_NCCL
 #include <torch/csrc/cuda/nccl.h>
-
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 #endif
 
