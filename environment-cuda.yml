@@ -22,3 +22,4 @@ dependencies:
   - fmt
   - zlib
   - libpng
+  - libhwy=1.4.0

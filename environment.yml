@@ -17,3 +17,4 @@ dependencies:
   - cli11=2.7.2
   - zlib=1.3.2
   - libpng=1.6.59
+  - libhwy=1.4.0

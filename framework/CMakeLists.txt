@@ -6,6 +6,7 @@ if(NOT TARGET Boost::headers)
   target_include_directories(Boost::headers INTERFACE ${BOOST_HEADERS})
 endif()
 find_package(CLI11 REQUIRED)
+find_package(hwy 1.1 CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(PNG 1.6 REQUIRED)
 find_package(Threads REQUIRED)
@@ -33,7 +34,7 @@ target_include_directories(levin PUBLIC
   $<INSTALL_INTERFACE:include>)
 target_link_libraries(levin
   PUBLIC torch
-  PRIVATE Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE Boost::headers CLI11::CLI11 fmt::fmt hwy::hwy nlohmann_json::nlohmann_json
           PNG::PNG Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_compile_options(levin PRIVATE -idirafter${CMAKE_CURRENT_SOURCE_DIR}/gloo_stand_ins)
 target_precompile_headers(levin REUSE_FROM levin_light_headers)

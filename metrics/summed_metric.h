@@ -65,7 +65,7 @@ class SummedMetric : public levin::Metric {
   void load(const levin::StateDict& state) final {
     reset();
     if (state.contains("sum")) {
-      const at::Tensor saved = state.tensor("sum");
+      const at::Tensor& saved = state.tensor("sum");
       add(sum_.defined() ? saved.to(sum_.device()) : saved);
     }
   }

@@ -26,6 +26,7 @@ requirements:
     - fmt
     - libboost-headers
     - libpng
+    - libhwy
     - nlohmann_json
     - zlib
   run:

@@ -19,6 +19,7 @@ struct Workload {
         steps(options.get<int64_t>("steps", 0)),
         uses_bf16(options.get("bf16", false)),
         is_compiled(options.get("compile", false)),
+        is_profiled(options.get("profile", false)),
         device(options.get("device", "cpu")),
         data(options.get<std::filesystem::path>("data")) {}
 
@@ -26,6 +27,7 @@ struct Workload {
   levin::Options configure(const levin::Options& config) const {
     const auto eager =
         config.with("seed", "0")
+            .with("callbacks", is_profiled ? R"([{"name": "profiler"}])" : "[]")
             .with("trainer.max_epochs", "-1")
             .with("trainer.enable_checkpointing", "false")
             .with("trainer.accelerator", device.str())
@@ -38,6 +40,7 @@ struct Workload {
   int64_t steps;  // in an epoch; the graph row takes all that its data gives
   bool uses_bf16;
   bool is_compiled;
+  bool is_profiled;
   torch::Device device;
   std::filesystem::path data;
 };
@@ -94,7 +97,7 @@ inline levin::Batch load_data(const Workload& workload) {
 /// loader. A batch costs one gather for each field.
 template <typename Train>
 void for_each_batch(const Workload& workload, const levin::Batch& data,
-                    Train train) {
+                    const Train& train) {
   const auto order = torch::randperm(
       data.size(), torch::dtype(torch::kLong).device(workload.device));
   for (int64_t step = 0; step < workload.steps; ++step) {

@@ -151,7 +151,7 @@ template <typename Model = Probe>
 void check_compiles(const Trial<Model>& trial) {
   const Verdict verdict = check_twins(trial);
   CHECK(verdict.calls <= verdict.steps / 2);
-  CHECK(verdict.notices == "");
+  CHECK_THAT(verdict.notices, Catch::Matchers::Equals(""));
 }
 
 /// A trial whose only change is the step.

@@ -3,7 +3,7 @@
 using namespace testing;
 
 TEST_CASE("one and two ranks on accelerators end as one on the CPU does") {
-  const int gpus = at::accelerator::deviceCount();
+  const auto gpus = at::accelerator::deviceCount();
   if (gpus == 0) {
     SKIP("the machine has no accelerator");
   }
@@ -21,7 +21,7 @@ TEST_CASE("one and two ranks on accelerators end as one on the CPU does") {
       config = compiled(config);
     }
   }
-  for (int size = 1; size <= std::min(gpus, 2); ++size) {
+  for (int size = 1; size <= std::min<int>(gpus, 2); ++size) {
     const Job job;
     job.run_on(size, configs);
     const int last = size - 1;

@@ -32,7 +32,8 @@ class Profiler final : public Callback {
   explicit Profiler(const Options& options)
       : filename_(options.find<std::string>("filename")) {}
 
-  void on_train_start(Run& /*run*/) override {
+  void on_train_start(Run& run) override {
+    dynamic_cast<RunView&>(run).time_kernels();
     phases_.clear();
     enter("data");
   }

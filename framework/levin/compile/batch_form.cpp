@@ -21,7 +21,7 @@ std::string form_of(const Batch& batch) {
     form += name;
     put(field.scalar_type());
     put(field.key_set().raw_repr());
-    put(field.device().index());
+    put(field.get_device());
     put(field.requires_grad());
     if (is_plain(field)) {
       put(field.dim());

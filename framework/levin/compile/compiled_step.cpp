@@ -131,7 +131,7 @@ Step CompiledStep::replay(Candidate& candidate, const StepCall& call,
   candidate.unchecked_since = candidate.unchecked_since.value_or(call.step);
 
   const FieldCopies copies(batch, /*copies_all=*/false);
-  candidate.plan->replay(batch);
+  candidate.plan->replay(batch, options_.times_kernels);
   batch = std::move(outcome_.batch);
   return std::exchange(outcome_.step, {});
 }
@@ -178,7 +178,7 @@ void CompiledStep::take(Recording recording, Form& form, Candidate* candidate,
     return;
   }
 
-  const auto change = difference(candidate->plan->tape(), recording.tape);
+  const auto change = difference(candidate->plan->recorded(), recording.tape);
   if (!change) {
     failures_in_a_row_ = 0;
     candidate->plan->set_guards(std::move(recording.guards));

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include <levin/compile/compiler.h>
-#include <levin/compile/plan.h>
+#include <levin/compile/plan/plan.h>
 
 namespace levin::detail::compile {
 

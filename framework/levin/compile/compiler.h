@@ -27,6 +27,8 @@ struct CompilerOptions {
   /// It is called at the start of each recording, to say through host_calls.h
   /// what every step of the run depends on.
   std::function<void()> declare{};
+
+  bool times_kernels = false;
 };
 
 /// A step, with everything that it does between its batch's hooks. It may add
@@ -60,7 +62,8 @@ class Compiler {
   /// is recorded again before its next replay. `reason` must be a literal.
   void invalidate(std::string_view reason);
 
-  /// What has been replayed and how, for the profiler.
+  /// For the profiler. The summary says what has been replayed, and how.
+  void time_kernels() { options_.times_kernels = true; }
   std::string summary() const;
 
  private:

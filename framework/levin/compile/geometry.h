@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include <ATen/core/DimVector.h>
+#include <c10/util/accumulate.h>
 
 #include <levin/core/tensor.h>
 
@@ -18,6 +19,9 @@ struct Geometry {
 
   bool operator==(const Geometry&) const = default;
   bool describes(const at::Tensor& tensor) const;
+
+  int64_t numel() const { return c10::multiply_integers(sizes); }
+  size_t offset_in_bytes() const { return offset * c10::elementSize(type); }
 
   /// A tensor of this geometry on `storage`. It has no autograd history.
   at::Tensor over(c10::Storage storage) const;

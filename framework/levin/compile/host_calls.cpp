@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include <levin/compile/host_calls.h>
-#include <levin/compile/recorder.h>
+#include <levin/compile/record/recorder.h>
 
 namespace levin::detail {
 

@@ -12,21 +12,6 @@ namespace {
 
 using Difference = std::optional<std::string>;
 
-bool is_same_argument(const c10::IValue& one, const c10::IValue& other) {
-  if (one.isDouble() && other.isDouble()) {
-    return std::bit_cast<uint64_t>(one.toDouble()) ==
-           std::bit_cast<uint64_t>(other.toDouble());
-  }
-  if (one.isList() && other.isList()) {
-    return std::ranges::equal(one.toListRef(), other.toListRef(),
-                              is_same_argument);
-  }
-  if (one.isTensor() || other.isTensor()) {
-    return one.isTensor() == other.isTensor();
-  }
-  return one.isGenerator() ? one.is(other) : one == other;
-}
-
 bool holds_numbers(const at::Tensor& constant) {
   return !constant.is_meta() && !constant._is_zerotensor();
 }
@@ -135,6 +120,12 @@ std::vector<BufferId> Tape::inputs_of(const Operation& operation) const {
 }
 
 std::vector<BufferId> Tape::inputs_of(const Instruction& instruction) const {
+  if (const auto* kernel = std::get_if<Kernel>(&instruction)) {
+    std::vector<BufferId> ids(kernel->operands.size());
+    std::ranges::transform(kernel->operands, ids.begin(),
+                           &Kernel::Operand::buffer);
+    return ids;
+  }
   const auto* call = std::get_if<HostCall>(&instruction);
   return call != nullptr ? buffers_of(call->inputs)
                          : inputs_of(std::get<Operation>(instruction));
@@ -145,9 +136,27 @@ std::vector<BufferId> Tape::results_of(const Operation& operation) const {
 }
 
 std::vector<BufferId> Tape::results_of(const Instruction& instruction) const {
-  const auto* call = std::get_if<HostCall>(&instruction);
-  return call != nullptr ? buffers_of({&call->result, 1})
-                         : results_of(std::get<Operation>(instruction));
+  if (const auto* call = std::get_if<HostCall>(&instruction)) {
+    return buffers_of({&call->result, 1});
+  }
+  const auto* operation = std::get_if<Operation>(&instruction);
+  return operation != nullptr ? results_of(*operation)
+                              : std::vector<BufferId>();
+}
+
+std::vector<BufferId> Tape::written_by(const Instruction& instruction) {
+  if (const auto* operation = std::get_if<Operation>(&instruction)) {
+    return operation->written;
+  }
+  std::vector<BufferId> ids;
+  if (const auto* kernel = std::get_if<Kernel>(&instruction)) {
+    for (const Kernel::Operand& operand : kernel->operands) {
+      if (operand.is_written) {
+        ids.push_back(operand.buffer);
+      }
+    }
+  }
+  return ids;
 }
 
 std::string name_of(const Operation& operation) {
@@ -155,9 +164,27 @@ std::string name_of(const Operation& operation) {
 }
 
 std::string name_of(const Instruction& instruction) {
+  if (const auto* kernel = std::get_if<Kernel>(&instruction)) {
+    return kernel->label;
+  }
   const auto* call = std::get_if<HostCall>(&instruction);
   return call != nullptr ? call->label
                          : name_of(std::get<Operation>(instruction));
+}
+
+bool is_same_argument(const c10::IValue& one, const c10::IValue& other) {
+  if (one.isDouble() && other.isDouble()) {
+    return std::bit_cast<uint64_t>(one.toDouble()) ==
+           std::bit_cast<uint64_t>(other.toDouble());
+  }
+  if (one.isList() && other.isList()) {
+    return std::ranges::equal(one.toListRef(), other.toListRef(),
+                              is_same_argument);
+  }
+  if (one.isTensor() || other.isTensor()) {
+    return one.isTensor() == other.isTensor();
+  }
+  return one.isGenerator() ? one.is(other) : one == other;
 }
 
 std::optional<std::string> difference(const Tape& before, const Tape& now) {
@@ -173,10 +200,11 @@ std::optional<std::string> difference(const Tape& before, const Tape& now) {
       return fmt::format("operation {} {}", i + 1,
                          changed(name_in(old), name_in(fresh)));
     }
-    const auto with_fresh = [&]<typename Kind>(const Kind& one) {
-      return compare(one, std::get<Kind>(fresh[i]));
-    };
-    if (auto found = std::visit(with_fresh, old[i])) {
+    const auto* call = std::get_if<HostCall>(&old[i]);
+    if (auto found = call != nullptr
+                         ? compare(*call, std::get<HostCall>(fresh[i]))
+                         : compare(std::get<Operation>(old[i]),
+                                   std::get<Operation>(fresh[i]))) {
       return found;
     }
   }

@@ -10,6 +10,7 @@
 
 #include <levin/compile/geometry.h>
 #include <levin/compile/host_calls.h>
+#include <levin/runtime/kernels/routine.h>
 
 namespace levin::detail::compile {
 
@@ -40,6 +41,9 @@ struct Buffer {
   const void* address = nullptr;
 
   at::Tensor constant{};
+
+  /// For a temporary that needs no storage of its own.
+  std::optional<size_t> arena_offset{};
 };
 
 /// A tensor. Views are only other values on a buffer, and need no operation.
@@ -102,18 +106,36 @@ struct HostCall {
   ValueId result = kNone;
 };
 
-using Instruction = std::variant<Operation, HostCall>;
+/// Levin's own code for one or more operations, on the CPU. Only a plan has
+/// these. A temporary gets its memory when the first of them uses it.
+struct Kernel {
+  struct Operand {
+    BufferId buffer;
+    size_t offset;  // in bytes
+    bool is_written = false;
+  };
+
+  std::string label{};
+  bool is_loop = false;
+  bool flushes_denormals = false;
+  std::vector<Operand> operands{};
+  std::function<void(Addresses)> run;
+};
+
+using Instruction = std::variant<Operation, HostCall, Kernel>;
 
 struct Tape {
   std::vector<Buffer> buffers;
   std::vector<Value> values;
   std::vector<Instruction> instructions;
+  size_t arena_bytes = 0;
 
   /// The buffers that an instruction is handed, and those that it makes.
   std::vector<BufferId> inputs_of(const Operation& operation) const;
   std::vector<BufferId> inputs_of(const Instruction& instruction) const;
   std::vector<BufferId> results_of(const Operation& operation) const;
   std::vector<BufferId> results_of(const Instruction& instruction) const;
+  static std::vector<BufferId> written_by(const Instruction& instruction);
 
  private:
   std::vector<BufferId> buffers_of(std::span<const ValueId> ids) const;
@@ -121,6 +143,9 @@ struct Tape {
 
 std::string name_of(const Operation& operation);
 std::string name_of(const Instruction& instruction);
+
+/// Compares two of an Operation's arguments. It tells 0 from -0.
+bool is_same_argument(const c10::IValue& one, const c10::IValue& other);
 
 /// Says where two recordings first differ, or nothing if they do the same.
 std::optional<std::string> difference(const Tape& before, const Tape& now);

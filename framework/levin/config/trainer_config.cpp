@@ -76,6 +76,7 @@ TuningOptions TrainerConfig::tuning_options() const {
   return {.enabled = is_on,
           .onednn_matmul = is_on && (matmul == "auto" ? is_onednn_faster()
                                                       : matmul == "onednn"),
+          .small_matmul = matmul != "stock",
           .channels_last = channels_last,
           .flush_denormals = flush_denormals};
 }

@@ -26,7 +26,7 @@ NextBatch replayed(const Start& start, const Pass& pass, bool (*gives_up)()) {
   Pass whole = pass;
   whole.first_batch = 0;
   NextBatch next = start(whole);
-  const NextBatch nothing = [] { return std::nullopt; };
+  NextBatch nothing = [] { return std::nullopt; };
 
   constexpr std::chrono::seconds kBetweenNotices(2);
   auto last_notice = std::chrono::steady_clock::now();
@@ -44,7 +44,7 @@ NextBatch replayed(const Start& start, const Pass& pass, bool (*gives_up)()) {
                                  skipped + 1, pass.first_batch));
     }
   }
-  return next ? std::move(next) : NextBatch(nothing);
+  return next ? std::move(next) : std::move(nothing);
 }
 
 }  // namespace

@@ -12,8 +12,9 @@ namespace {
 template <typename Number>
 std::optional<Number> parse_all(std::string_view text) {
   Number value = 0;
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, value);
+  const char* begin = std::to_address(text.begin());
+  const char* end = begin + text.size();
+  const auto result = std::from_chars(begin, end, value);
   return result.ec == std::errc() && result.ptr == end ? std::optional(value)
                                                        : std::nullopt;
 }

@@ -78,7 +78,7 @@ class CsvScanner {
            rest_[length] != '\n' && rest_[length] != '\r') {
       ++length;
     }
-    const std::string_view text(rest_.data(), length);
+    const std::string_view text(rest_.begin(), rest_.begin() + length);
     rest_.remove_prefix(length);
     return text;
   }

@@ -37,8 +37,9 @@ std::string header_line(const Names& columns) {
 
 bool is_logged_number(std::string_view cell) {
   double value = 0;
-  const char* end = cell.data() + cell.size();
-  return std::from_chars(cell.data(), end, value).ptr == end;
+  const char* begin = std::to_address(cell.begin());
+  const char* end = begin + cell.size();
+  return std::from_chars(begin, end, value).ptr == end;
 }
 
 /// Goes through the rows of a log that are to be kept.

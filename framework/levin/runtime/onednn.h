@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <levin/core/api.h>
+#include <levin/runtime/loops/matrix.h>
 
 namespace levin::detail {
 
@@ -14,20 +15,8 @@ LEVIN_API bool has_onednn();
 /// the choice changes rounding.
 bool is_onednn_faster();
 
-/// A float32 matrix in row-major or column-major order.
-struct Matrix {
-  float* data;
-  int64_t row_stride;
-  int64_t column_stride;
-
-  /// The submatrix that starts at this row and column.
-  Matrix from(int64_t row, int64_t column) const {
-    return {data + (row * row_stride) + (column * column_stride), row_stride,
-            column_stride};
-  }
-};
-
-/// result = alpha * left @ right + beta * result. The result is row-major.
+/// result = alpha * left @ right + beta * result. The result is row-major, and
+/// the others may also be column-major.
 struct Gemm {
   int64_t rows, inner, columns;
   Matrix left, right, result;

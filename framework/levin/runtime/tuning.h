@@ -15,6 +15,7 @@ namespace levin::detail {
 struct TuningOptions {
   bool enabled = true;
   bool onednn_matmul = false;
+  bool small_matmul = true;
   bool channels_last = false;
   bool flush_denormals = true;
 

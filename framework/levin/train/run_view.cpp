@@ -166,6 +166,10 @@ void RunView::recompile() {
           [this] { runner_.compiler_.invalidate("recompile()"); });
 }
 
+void RunView::time_kernels() {
+  runner_.compiler_.time_kernels();
+}
+
 std::string RunView::compile_summary() const {
   return runner_.compiler_.summary();
 }

@@ -49,6 +49,7 @@ class RunView final : public Run {
 
   /// What the compiled step has done so far. It is empty if compile is off.
   std::string compile_summary() const;
+  void time_kernels();
 
   /// These two are for the module alone.
   Optimizer optimizer_from_config();

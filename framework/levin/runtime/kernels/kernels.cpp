@@ -17,7 +17,9 @@ void register_kernels() {
   register_layouts(*above_cpu, *above_autograd);
   register_pooling(*above_cpu);
   register_bernoulli(*above_cpu);
-  register_small_operations(*above_cpu);
+  register_activations(*above_cpu);
+  register_reductions(*above_cpu);
+  register_classification(*above_cpu);
 }
 
 }  // namespace levin::detail

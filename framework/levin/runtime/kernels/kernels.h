@@ -22,7 +22,9 @@ void register_layouts(torch::Library& above_cpu,
                       torch::Library& above_autograd);
 void register_pooling(torch::Library& above_cpu);
 void register_bernoulli(torch::Library& above_cpu);
-void register_small_operations(torch::Library& above_cpu);
+void register_activations(torch::Library& above_cpu);
+void register_reductions(torch::Library& above_cpu);
+void register_classification(torch::Library& above_cpu);
 
 /// The keys that lead on to the stock kernel.
 inline c10::DispatchKeySet stock(c10::DispatchKeySet keys) {

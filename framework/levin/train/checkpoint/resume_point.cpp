@@ -27,7 +27,7 @@ bool is_newest_in(const Checkpoint& checkpoint,
 std::optional<fs::path> folder_to_continue(const Checkpoint& checkpoint,
                                            const RunConfig& config) {
   // The folder may have been renamed, and another may have its old name.
-  const fs::path own = checkpoint.path.parent_path().parent_path();
+  fs::path own = checkpoint.path.parent_path().parent_path();
   if (std::error_code ignored;
       !config.trainer.resume.path && is_run_folder(own) &&
       fs::equivalent(own.parent_path(), config.trainer.default_root_dir,

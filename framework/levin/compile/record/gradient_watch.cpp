@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <levin/compile/gradient_watch.h>
+#include <levin/compile/record/gradient_watch.h>
 #include <levin/core/error.h>
 
 namespace levin::detail::compile {
@@ -134,6 +134,7 @@ void GradientWatch::end_stretch() {
 // Dropping them at the start frees their memory for the new ones.
 void GradientWatch::record_drop(const std::vector<size_t>& changed) {
   std::vector<WeakTensor> dropped;
+  dropped.reserve(changed.size());
   for (const size_t i : changed) {
     dropped.emplace_back(leaves_[i].parameter);
   }

@@ -10,7 +10,7 @@ namespace levin::detail::compile {
 /// The memory of a tape's buffers during one replay.
 class Frame {
  public:
-  explicit Frame(const Tape& tape) : tape_(tape), slots_(tape.buffers.size()) {}
+  explicit Frame(const Tape& tape);
 
   /// `tensor` must have the geometry of the buffer's first value.
   void bind(BufferId buffer, at::Tensor tensor);
@@ -23,6 +23,8 @@ class Frame {
   /// Calls the operator through the dispatcher.
   void run(const Operation& operation);
 
+  void run(const Kernel& kernel);
+
   /// Hands the call copies of the buffers for which `will_change` is true.
   void run(const HostCall& call, const std::vector<bool>& will_change);
 
@@ -33,11 +35,19 @@ class Frame {
   };
 
   at::Tensor alias(ValueId value);
+
+  /// A tensor that the host may change the shape or the flags of.
+  at::Tensor handed_out(ValueId value);
+
+  void* address_of(const Kernel::Operand& operand);
+  void set_flushing(bool flushes);
   void push_arguments(const Operation& operation);
   void bind_results(const Operation& operation);
 
   const Tape& tape_;
   std::vector<Slot> slots_;
+  c10::DataPtr arena_;
+  std::vector<void*> addresses_;
   torch::jit::Stack stack_;
   std::optional<FlushGuard> flushing_;
 };

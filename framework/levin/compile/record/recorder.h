@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include <levin/compile/gradient_watch.h>
-#include <levin/compile/random_watch.h>
+#include <levin/compile/record/gradient_watch.h>
+#include <levin/compile/record/random_watch.h>
 
 namespace levin::detail::compile {
 

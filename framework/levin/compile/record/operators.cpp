@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <levin/compile/buffer_table.h>
-#include <levin/compile/operators.h>
+#include <levin/compile/record/buffer_table.h>
+#include <levin/compile/record/operators.h>
 
 namespace levin::detail::compile {
 namespace {

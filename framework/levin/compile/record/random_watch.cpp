@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include <levin/compile/buffer_table.h>
-#include <levin/compile/random_watch.h>
+#include <levin/compile/record/buffer_table.h>
+#include <levin/compile/record/random_watch.h>
 #include <levin/core/tensors.h>
 #include <levin/support/random.h>
 

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 #include <torch/library.h>
 
-#include <levin/compile/operators.h>
-#include <levin/compile/recorder.h>
+#include <levin/compile/record/operators.h>
+#include <levin/compile/record/recorder.h>
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/runtime/device_graph.h>

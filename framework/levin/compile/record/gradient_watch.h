@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include <levin/compile/buffer_table.h>
+#include <levin/compile/record/buffer_table.h>
 
 namespace levin::detail::compile {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <utility>
 
-#include <levin/compile/buffer_table.h>
-#include <levin/compile/tripwire.h>
+#include <levin/compile/record/buffer_table.h>
+#include <levin/compile/record/tripwire.h>
 
 namespace levin::detail::compile {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include <levin/compile/frame.h>
-#include <levin/compile/schedule.h>
+#include <levin/compile/plan/frame.h>
+#include <levin/compile/plan/schedule.h>
 #include <levin/runtime/device_graph.h>
 
 namespace levin::detail::compile {

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <levin/compile/guards.h>
+#include <levin/compile/record/guards.h>
 #include <levin/compile/tape.h>
 
 namespace levin::detail::compile {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <levin/compile/guards.h>
+#include <levin/compile/record/guards.h>
 
 namespace levin::detail::compile {
 

@@ -3,7 +3,7 @@
 
 #include <ATen/ops/empty.h>
 
-#include <levin/compile/captured_phase.h>
+#include <levin/compile/plan/captured_phase.h>
 
 namespace levin::detail::compile {
 namespace {

@@ -2,7 +2,7 @@
 #include <ranges>
 #include <set>
 
-#include <levin/compile/schedule.h>
+#include <levin/compile/plan/schedule.h>
 
 namespace levin::detail::compile {
 namespace {
@@ -145,6 +145,7 @@ bool resizes_across_graphs(const Tape& tape, const std::vector<Phase>& phases) {
 void add_lifetimes(const Tape& tape, std::vector<Phase>& phases) {
   std::vector<bool> is_used_later(tape.buffers.size());
   std::vector<bool> will_change;
+  will_change.reserve(tape.buffers.size());
   for (const Buffer& buffer : tape.buffers) {
     will_change.push_back(buffer.kind == Buffer::Kind::kState ||
                           buffer.kind == Buffer::Kind::kConstant);
@@ -156,18 +157,17 @@ void add_lifetimes(const Tape& tape, std::vector<Phase>& phases) {
       for (const auto& ids :
            {tape.inputs_of(instruction), tape.results_of(instruction)}) {
         for (const BufferId id : ids) {
-          if (!is_used_later[id]) {
+          if (!is_used_later[id] && !tape.buffers[id].arena_offset) {
             is_used_later[id] = true;
             task.released.push_back(id);
           }
         }
       }
 
-      if (const auto* operation = std::get_if<Operation>(&instruction)) {
-        for (const BufferId id : operation->written) {
-          will_change[id] = true;
-        }
-      } else {
+      for (const BufferId id : Tape::written_by(instruction)) {
+        will_change[id] = true;
+      }
+      if (std::holds_alternative<HostCall>(instruction)) {
         task.will_change = will_change;
       }
     }

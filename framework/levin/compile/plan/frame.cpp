@@ -1,13 +1,19 @@
 #include <algorithm>
 
+#include <c10/core/CPUAllocator.h>
 #include <fmt/format.h>
 
-#include <levin/compile/frame.h>
-#include <levin/compile/operators.h>
+#include <levin/compile/plan/frame.h>
+#include <levin/compile/record/operators.h>
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 
 namespace levin::detail::compile {
+
+Frame::Frame(const Tape& tape)
+    : tape_(tape),
+      slots_(tape.buffers.size()),
+      arena_(c10::GetCPUAllocator()->allocate(tape.arena_bytes)) {}
 
 void Frame::bind(BufferId buffer, at::Tensor tensor) {
   slots_[buffer].storage = tensor.storage();
@@ -48,17 +54,55 @@ at::Tensor Frame::tensor(ValueId id) {
   return alias(id);
 }
 
+at::Tensor Frame::handed_out(ValueId id) {
+  at::Tensor own = tensor(id);
+  return own.use_count() == 1 ? std::move(own) : own.variable_data();
+}
+
+void Frame::set_flushing(bool flushes) {
+  if (!flushes) {
+    flushing_.reset();
+  } else if (!flushing_) {
+    flushing_.emplace();
+  }
+}
+
+void* Frame::address_of(const Kernel::Operand& operand) {
+  const Buffer& buffer = tape_.buffers[operand.buffer];
+  if (buffer.arena_offset) {
+    return static_cast<char*>(arena_.get()) + *buffer.arena_offset +
+           operand.offset;
+  }
+  if (buffer.kind == Buffer::Kind::kTemporary &&
+      !slots_[operand.buffer].storage) {
+    bind(operand.buffer,
+         c10::Storage(c10::Storage::use_byte_size_t(), buffer.bytes,
+                      c10::GetCPUAllocator(), /*resizable=*/true));
+  }
+
+  // Only a write may make a copy-on-write storage copy itself.
+  const c10::Storage& memory = storage(operand.buffer);
+  void* first = operand.is_written ? memory.mutable_data()
+                                   : const_cast<void*>(memory.data());
+  return static_cast<char*>(first) + operand.offset;
+}
+
+void Frame::run(const Kernel& kernel) {
+  set_flushing(kernel.flushes_denormals);
+  addresses_.clear();
+  for (const Kernel::Operand& operand : kernel.operands) {
+    addresses_.push_back(address_of(operand));
+  }
+  kernel.run(std::span<void* const>(addresses_));
+}
+
 void Frame::run(const Operation& operation) {
   // What autograd and autocast did is on the tape already.
   const c10::impl::ExcludeDispatchKeyGuard below_autograd(
       c10::autograd_dispatch_keyset_with_ADInplaceOrView |
       c10::autocast_dispatch_keyset);
   const c10::AutoGradMode mode(operation.has_gradients);
-  if (!operation.flushes_denormals) {
-    flushing_.reset();
-  } else if (!flushing_) {
-    flushing_.emplace();
-  }
+  set_flushing(operation.flushes_denormals);
 
   push_arguments(operation);
   operation.op.callBoxed(stack_);
@@ -103,7 +147,7 @@ void Frame::bind_results(const Operation& operation) {
 
 void Frame::run(const HostCall& call, const std::vector<bool>& will_change) {
   const c10::AutoGradMode mode(call.has_gradients);
-  flushing_.reset();
+  set_flushing(false);
   if (call.source) {
     bind(tape_.values[call.result].buffer, call.source().variable_data());
     return;
@@ -119,7 +163,7 @@ void Frame::run(const HostCall& call, const std::vector<bool>& will_change) {
                !call.takes_inputs_over) {
       given.push_back(tensor(*next).clone());
     } else {
-      given.push_back(tensor(*next).variable_data());
+      given.push_back(handed_out(*next));
     }
   }
   call.work({given.data(), given.size()});

@@ -1,6 +1,6 @@
 #include <c10/core/impl/COW.h>
 
-#include <levin/compile/tripwire.h>
+#include <levin/compile/record/tripwire.h>
 
 namespace levin::detail::compile {
 

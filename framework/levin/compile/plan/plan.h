@@ -1,7 +1,9 @@
 #pragma once
 
-#include <levin/compile/captured_phase.h>
-#include <levin/compile/recorder.h>
+#include <chrono>
+
+#include <levin/compile/plan/captured_phase.h>
+#include <levin/compile/record/recorder.h>
 
 namespace levin::detail::compile {
 
@@ -12,7 +14,7 @@ class Plan {
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
-  const Tape& tape() const { return tape_; }
+  const Tape& recorded() const { return recorded_; }
   const Guards& guards() const { return guards_; }
 
   /// Takes the guards of a later recording with the same tape.
@@ -22,28 +24,35 @@ class Plan {
   bool is_usable() const;
 
   /// The fields must be dense, and start at the start of their storages.
-  void replay(const Batch& batch);
+  void replay(const Batch& batch, bool is_timed);
 
-  /// A line for each phase, which says how it runs.
+  /// A table of what a replay runs, and how, with the times of timed replays.
   std::string summary() const;
 
  private:
-  /// Returns null if the phase is to run through the dispatcher.
+  void prepare();
+
+  /// Returns null if the phase is to run task by task.
   CapturedPhase* captured(size_t position, Frame& frame);
   void run(const Task& task, Frame& frame) const;
 
-  Tape tape_;
+  Tape recorded_;
   Guards guards_;
   at::Device device_;
   std::vector<BufferId> state_;
 
   // The first replay makes these.
+  Tape tape_;
   std::vector<Phase> phases_;
   std::vector<std::unique_ptr<CapturedPhase>> graphs_;  // by phase
   std::vector<c10::Storage> fixed_;                     // by buffer
 
-  /// The last task of the tape that has an operation.
+  /// The last instruction of the tape that is no call to the host.
   const Instruction* last_operation_ = nullptr;
+
+  /// For each graph and each other task, in their order.
+  std::vector<std::chrono::steady_clock::duration> times_;
+  int64_t timed_replays_ = 0;
 };
 
 }  // namespace levin::detail::compile

@@ -1,0 +1,256 @@
+#include <algorithm>
+#include <array>
+
+#include <levin/runtime/loops/small_product.h>
+#include <levin/runtime/loops/targets.h>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "levin/runtime/loops/small_product.cpp"
+#include <hwy/foreach_target.h>
+// It must come after foreach_target.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace levin::detail::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> kFloats;
+constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+using V = hn::Vec<decltype(kFloats)>;
+
+// A tile of the result stays in registers, of which AVX-512 has twice as many.
+constexpr int64_t kWidestTile = kLanes == 16 ? 4 : 2;  // in vectors
+constexpr int64_t kSumsInTile = kLanes == 16 ? 24 : 12;
+
+// A panel of the right operand has at most this many rows, so that it stays in
+// the first cache. Sums that start afresh this often also lose fewer digits.
+constexpr int64_t kDepth = 96;
+
+/// The part of a product that one panel makes. The panel is `right`, whose rows
+/// are contiguous and are padded to whole vectors.
+template <int64_t kRows, int64_t kVectors>
+HWY_INLINE void multiply_tile(const Product& part, int64_t top) {
+  std::array<std::array<V, kVectors>, kRows> sums;
+  for (auto& row : sums) {
+    row.fill(hn::Zero(kFloats));
+  }
+
+  const float* left = part.left.from(top, 0).data;
+  const float* right = part.right.data;
+  for (int64_t k = 0; k < part.inner; ++k) {
+    HWY_UNROLL(8)
+    for (int64_t row = 0; row < kRows; ++row) {
+      const V factor = hn::Set(kFloats, left[row * part.left.row_stride]);
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < kVectors; ++i) {
+        sums[row][i] = hn::MulAdd(
+            factor, hn::LoadU(kFloats, right + (i * kLanes)), sums[row][i]);
+      }
+    }
+    left += part.left.column_stride;
+    right += part.right.row_stride;
+  }
+
+  const Matrix addend = part.addend;
+  const Matrix result = part.result;
+  const int64_t count = std::min(part.columns, kLanes);
+  HWY_UNROLL(8)
+  for (int64_t row = 0; row < kRows; ++row) {
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kVectors; ++i) {
+      V sum = sums[row][i];
+      const int64_t lanes = kVectors > 1 ? kLanes : count;
+      if (addend.data != nullptr) {
+        const float* first = addend.from(top + row, 0).data + (i * kLanes);
+        sum = hn::Add(sum, lanes == kLanes ? hn::LoadU(kFloats, first)
+                                           : hn::LoadN(kFloats, first, lanes));
+      }
+      float* first = result.from(top + row, 0).data + (i * kLanes);
+      lanes == kLanes ? hn::StoreU(sum, kFloats, first)
+                      : hn::StoreN(sum, kFloats, first, lanes);
+    }
+  }
+}
+
+/// Covers the rows from `top` on with tiles, which get lower at the end.
+template <int64_t kRows, int64_t kVectors>
+HWY_NOINLINE void multiply_rows(const Product& given, int64_t top) {
+  const Product part = given;  // which the stores then cannot change
+  for (; top + kRows <= part.rows; top += kRows) {
+    multiply_tile<kRows, kVectors>(part, top);
+  }
+  if constexpr (kRows > 1) {
+    if (top < part.rows) {
+      multiply_rows<kRows == 6 ? 4 : kRows / 2, kVectors>(part, top);
+    }
+  }
+}
+
+/// Copies at most kLanes rows and columns of a matrix whose columns are
+/// contiguous. It writes whole rows of kLanes elements, and kLanes of them.
+HWY_INLINE void transpose_square(Matrix from, int64_t rows, int64_t columns,
+                                 Matrix to) {
+  std::array<V, kLanes> vectors;
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < kLanes; ++i) {
+    vectors[i] = i >= columns ? hn::Zero(kFloats)
+                 : rows >= kLanes
+                     ? hn::LoadU(kFloats, from.from(0, i).data)
+                     : hn::LoadN(kFloats, from.from(0, i).data, rows);
+  }
+
+  // Each perfect shuffle moves one bit of an index from the row to the column.
+  HWY_UNROLL(4)
+  for (int64_t width = 1; width < kLanes; width *= 2) {
+    const std::array<V, kLanes> old = vectors;
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kLanes / 2; ++i) {
+      const V other = old[i + (kLanes / 2)];
+      vectors[2 * i] = hn::InterleaveWholeLower(kFloats, old[i], other);
+      vectors[(2 * i) + 1] = hn::InterleaveWholeUpper(kFloats, old[i], other);
+    }
+  }
+
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < kLanes; ++i) {
+    hn::Store(vectors[i], kFloats, to.from(i, 0).data);
+  }
+}
+
+void pack(Matrix from, int64_t rows, int64_t columns, Matrix to) {
+  for (int64_t first = 0; first < columns; first += kLanes) {
+    const int64_t lanes = std::min(columns - first, kLanes);
+    if (from.column_stride == 1) {
+      for (int64_t row = 0; row < rows; ++row) {
+        hn::Store(hn::LoadN(kFloats, from.from(row, first).data, lanes),
+                  kFloats, to.from(row, first).data);
+      }
+    } else if (from.row_stride == 1) {
+      for (int64_t row = 0; row < rows; row += kLanes) {
+        transpose_square(from.from(row, first), rows - row, lanes,
+                         to.from(row, first));
+      }
+    } else {
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t i = first; i < first + kLanes; ++i) {
+          *to.from(row, i).data = i < columns ? *from.from(row, i).data : 0;
+        }
+      }
+    }
+  }
+}
+
+/// Computes the columns from `first` on that kVectors vectors hold.
+template <int64_t kVectors>
+void multiply_strip(const Product& whole, int64_t first) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  HWY_ALIGN std::array<float, kDepth * kWidth> panel;
+
+  Product part = whole;
+  part.columns = std::min(whole.columns - first, kWidth);
+  part.result = whole.result.from(0, first);
+  if (whole.addend.data != nullptr) {
+    part.addend = whole.addend.from(0, first);
+  }
+
+  // Rows that lie far apart would fall into few sets of the cache.
+  const bool is_packed =
+      whole.right.column_stride == 1 && part.columns == kWidth &&
+      (whole.right.row_stride <= 2 * kWidth || whole.rows < 8);
+  for (int64_t k = 0; k < whole.inner; k += kDepth) {
+    part.inner = std::min(whole.inner - k, kDepth);
+    part.left = whole.left.from(0, k);
+    part.right = whole.right.from(k, first);
+    if (!is_packed) {
+      const Matrix packed{panel.data(), kWidth, 1};
+      pack(part.right, part.inner, part.columns, packed);
+      part.right = packed;
+    }
+    multiply_rows<std::min<int64_t>(kSumsInTile / kVectors, 8), kVectors>(part,
+                                                                          0);
+    part.addend = part.result;
+  }
+}
+
+/// For contiguous rows on the left, and contiguous columns on the right.
+void take_dot_products(const Product& product, int64_t row) {
+  const float* left = product.left.from(row, 0).data;
+  for (int64_t column = 0; column < product.columns; ++column) {
+    const float* right = product.right.from(0, column).data;
+    V sum = hn::Zero(kFloats);
+    int64_t k = 0;
+    for (; k + kLanes <= product.inner; k += kLanes) {
+      sum = hn::MulAdd(hn::LoadU(kFloats, left + k),
+                       hn::LoadU(kFloats, right + k), sum);
+    }
+    if (const int64_t rest = product.inner - k; rest > 0) {
+      sum = hn::MulAdd(hn::LoadN(kFloats, left + k, rest),
+                       hn::LoadN(kFloats, right + k, rest), sum);
+    }
+    const float addend = product.addend.data == nullptr
+                             ? 0
+                             : *product.addend.from(row, column).data;
+    *product.result.from(row, column).data =
+        hn::ReduceSum(kFloats, sum) + addend;
+  }
+}
+
+}  // namespace
+
+void multiply_here(Product product) {
+  // One column would fill one lane of each vector, so it is made as a row.
+  if (product.columns == 1 && product.result.row_stride == 1) {
+    product = {.rows = 1,
+               .inner = product.inner,
+               .columns = product.rows,
+               .left = product.right.transposed(),
+               .right = product.left.transposed(),
+               .addend = product.addend.transposed(),
+               .result = product.result};
+  }
+  if (std::min(product.rows, product.columns) < 4 && product.inner >= kLanes &&
+      product.left.column_stride == 1 && product.right.row_stride == 1) {
+    for (int64_t row = 0; row < product.rows; ++row) {
+      take_dot_products(product, row);
+    }
+    return;
+  }
+
+  if (product.addend.data != nullptr && product.addend.column_stride != 1) {
+    for (int64_t row = 0; row < product.rows; ++row) {
+      for (int64_t i = 0; i < product.columns; ++i) {
+        *product.result.from(row, i).data = *product.addend.from(row, i).data;
+      }
+    }
+    product.addend = product.result;
+  }
+
+  int64_t first = 0;
+  for (; first + (kWidestTile * kLanes) <= product.columns;
+       first += kWidestTile * kLanes) {
+    multiply_strip<kWidestTile>(product, first);
+  }
+  for (; first + (2 * kLanes) <= product.columns; first += 2 * kLanes) {
+    multiply_strip<2>(product, first);
+  }
+  for (; first < product.columns; first += kLanes) {
+    multiply_strip<1>(product, first);
+  }
+}
+
+}  // namespace levin::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace levin::detail {
+
+HWY_EXPORT(multiply_here);
+
+void multiply(const Product& product) {
+  HWY_DYNAMIC_DISPATCH(multiply_here)(product);
+}
+
+}  // namespace levin::detail
+#endif
