@@ -11,7 +11,7 @@ namespace {
 /// A file may include its own folder's headers, and those of lower layers.
 const std::map<std::string, int> kLayers = {
     {"core", 0},    {"support", 1}, {"data", 3},    {"runtime", 2},
-    {"io", 4},      {"graph", 4},   {"compile", 4}, {"distributed", 5},
+    {"io", 4},      {"graph", 5},   {"compile", 4}, {"distributed", 5},
     {"optim", 6},   {"plugin", 7},  {"loader", 8},  {"objective", 9},
     {"config", 10}, {"train", 11},  {"parity", 12}, {"callbacks", 12},
     {"app", 13}};

@@ -7,7 +7,7 @@
 
 namespace levin::detail::compile {
 
-std::string form_of(const Batch& batch) {
+std::string form_of(const Batch& batch, bool counts_real_rows) {
   std::string form;
   form.reserve(256);
   const auto put = [&](auto number) {
@@ -31,7 +31,7 @@ std::string form_of(const Batch& batch) {
       }
     }
     if (const Extent* extent = batch.extent(name)) {
-      put(extent->real);
+      put(counts_real_rows ? extent->real : 0);
       put(extent->dimension);
       form += extent->level;
     }

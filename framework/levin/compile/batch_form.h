@@ -8,8 +8,9 @@
 
 namespace levin::detail::compile {
 
-/// Equal for batches that differ in nothing but the values of their fields.
-std::string form_of(const Batch& batch);
+/// Equal for batches that differ in nothing but the values of their fields and,
+/// unless `counts_real_rows` is true, in how many of their rows are padding.
+std::string form_of(const Batch& batch, bool counts_real_rows);
 
 /// Puts copies in the place of a batch's fields. A kernel may round differently
 /// on memory that starts elsewhere, so every step gets its fields dense and at

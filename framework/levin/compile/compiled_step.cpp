@@ -6,6 +6,7 @@
 #include <levin/compile/batch_form.h>
 #include <levin/compile/compiled_step.h>
 #include <levin/core/error.h>
+#include <levin/core/extent_reads.h>
 
 namespace levin::detail::compile {
 namespace {
@@ -34,8 +35,9 @@ Step CompiledStep::run(const StepCall& call, Batch& batch, StepBody body) {
   }
 
   Form& form = form_for(call, batch);
+  FieldCopies copies(batch, /*copies_all=*/false);
   std::string_view reason = "a new form of batch";
-  Candidate* candidate = find_plan(form, reason);
+  Candidate* candidate = find_plan(form, batch, reason);
   if (candidate != nullptr && candidate->is_confirmed &&
       !candidate->is_in_doubt && candidate->replays < candidate->next_check) {
     form.has_paid = true;
@@ -47,22 +49,32 @@ Step CompiledStep::run(const StepCall& call, Batch& batch, StepBody body) {
   const bool is_worth_it =
       form.sightings++ >= form.patience || recordings_.empty();
   if (!is_worth_it || (candidate == nullptr && plan_count() >= kMostPlans)) {
-    return run_eagerly(batch, body);
+    ++eager_steps_;
+    Step step = body(batch);
+    copies.write_back();
+    return step;
   }
   if (candidate == nullptr &&
       ++form.recordings_since_replay > kRecordingsAllowedWithoutReplay) {
     give_up(
         fmt::format("must be recorded again and again because of {}", reason));
-    return run(call, batch, body);
+    Step step = run(call, batch, body);
+    copies.write_back();
+    return step;
   }
 
   ++recordings_[reason];
+  const int64_t earlier_reads = extent_reads();
   auto result = record(batch, body);
+  copies.write_back();
   Outcome outcome = std::exchange(outcome_, {});
   if (auto* recording = std::get_if<Recording>(&result)) {
     take(std::move(*recording), form, candidate, call);
   } else {
     take(std::get<Refusal>(result), candidate, call);
+  }
+  if (extent_reads() != earlier_reads && !std::exchange(reads_extents_, true)) {
+    forms_.clear();
   }
   batch = std::move(outcome.batch);
   return std::move(outcome.step);
@@ -98,19 +110,19 @@ CompiledStep::Form& CompiledStep::form_for(const StepCall& call,
       return entry.second.candidates.empty();
     });
   }
-  std::string key = form_of(batch);
+  std::string key = form_of(batch, reads_extents_);
   key += static_cast<char>(call.variant);
   key += c10::GradMode::is_enabled() ? 'g' : 'n';
   return forms_[key];
 }
 
-CompiledStep::Candidate* CompiledStep::find_plan(Form& form,
+CompiledStep::Candidate* CompiledStep::find_plan(Form& form, const Batch& batch,
                                                  std::string_view& reason) {
   for (auto next = form.candidates.begin(); next != form.candidates.end();) {
     if (!next->plan->is_usable()) {
       reason = "a tensor that was replaced or resized";
       next = form.candidates.erase(next);
-    } else if (const auto changed = next->plan->guards().changed_subject()) {
+    } else if (const auto changed = next->plan->changed_subject(batch)) {
       reason = *changed;
       ++next;
     } else {
@@ -130,18 +142,9 @@ Step CompiledStep::replay(Candidate& candidate, const StepCall& call,
   ++candidate.replays;
   candidate.unchecked_since = candidate.unchecked_since.value_or(call.step);
 
-  const FieldCopies copies(batch, /*copies_all=*/false);
   candidate.plan->replay(batch, options_.times_kernels);
   batch = std::move(outcome_.batch);
   return std::exchange(outcome_.step, {});
-}
-
-Step CompiledStep::run_eagerly(Batch& batch, StepBody body) {
-  ++eager_steps_;
-  FieldCopies copies(batch, /*copies_all=*/false);
-  Step step = body(batch);
-  copies.write_back();
-  return step;
 }
 
 std::variant<Recording, Refusal> CompiledStep::record(Batch& batch,

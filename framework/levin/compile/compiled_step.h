@@ -66,10 +66,10 @@ class CompiledStep {
   Form& form_for(const StepCall& call, const Batch& batch);
 
   /// Returns null if no plan holds, and then sets `reason`.
-  Candidate* find_plan(Form& form, std::string_view& reason);
+  Candidate* find_plan(Form& form, const Batch& batch,
+                       std::string_view& reason);
 
   Step replay(Candidate& candidate, const StepCall& call, Batch& batch);
-  Step run_eagerly(Batch& batch, StepBody body);
   std::variant<Recording, Refusal> record(Batch& batch, StepBody body);
 
   /// These two act on the result of a recording.
@@ -86,6 +86,11 @@ class CompiledStep {
   const CompilerOptions& options_;
 
   std::unordered_map<std::string, Form> forms_;
+
+  /// Whether the step has asked how many of a batch's rows are real. From then
+  /// on, that is a part of a batch's form.
+  bool reads_extents_ = false;
+
   std::vector<at::Generator> generators_;
   std::string_view invalidation_;
   std::string_view last_invalidation_;

@@ -18,6 +18,7 @@ Step Compiler::run(const StepCall& call, Batch& batch, StepBody body) {
   if (!step) {
     step = std::make_unique<compile::CompiledStep>(call.name, options_);
   }
+  const compile::StepScope scope(batch);
   return step->run(call, batch, body);
 }
 

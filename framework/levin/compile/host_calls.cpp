@@ -5,10 +5,33 @@
 
 #include <levin/compile/host_calls.h>
 #include <levin/compile/record/recorder.h>
+#include <levin/core/extent_reads.h>
 
 namespace levin::detail {
 
 using compile::Recorder;
+
+namespace {
+
+thread_local const Batch* batch_of_step = nullptr;
+
+/// The step's own extent for a field that came with its batch, or else null.
+const Extent* extent_in_step(std::string_view name) {
+  return batch_of_step == nullptr ? nullptr : batch_of_step->extent(name);
+}
+
+}  // namespace
+
+compile::StepScope::StepScope(const Batch& batch)
+    : outer_(std::exchange(batch_of_step, &batch)) {}
+
+compile::StepScope::~StepScope() {
+  batch_of_step = outer_;
+}
+
+bool is_in_compiled_run() {
+  return batch_of_step != nullptr;
+}
 
 bool is_recording() {
   return Recorder::current() != nullptr;
@@ -24,6 +47,13 @@ void require(std::string_view subject, std::function<bool()> holds) {
   if (is_recording()) {
     Recorder::current()->guards().add_requirement(subject, std::move(holds));
   }
+}
+
+int64_t depending_on_values(std::string_view subject, const Batch& batch,
+                            const at::Tensor& tensor, const ValueReader& read) {
+  return is_recording()
+             ? Recorder::current()->read_values(subject, batch, tensor, read)
+             : read(batch, tensor);
 }
 
 bool follows_host_call() {
@@ -58,9 +88,13 @@ at::Tensor with_tensors(const at::Tensor& tensor, TensorMap map) {
 }
 
 Batch with_tensors(const Batch& batch, TensorMap map) {
+  const UncountedExtentReads uncounted;
   Batch mapped = batch;
   for (const auto& [name, field] : batch.fields()) {
     mapped.set(name, map(field));
+    if (batch.extent(name) != nullptr && extent_in_step(name) != nullptr) {
+      mapped.set_extent(name, *extent_in_step(name));
+    }
   }
   return mapped;
 }
@@ -78,10 +112,12 @@ std::string host_part(const at::Tensor& tensor) {
 }
 
 std::string host_part(const Batch& batch) {
+  const UncountedExtentReads uncounted;
   std::string text;
   for (const auto& field : batch.fields()) {
     text += " " + field.first;
-    if (const Extent* extent = batch.extent(field.first)) {
+    const Extent* extent = batch.extent(field.first);
+    if (extent != nullptr && extent_in_step(field.first) == nullptr) {
       text += fmt::format("[{} {} in dimension {}]", extent->real,
                           extent->level, extent->dimension);
     }

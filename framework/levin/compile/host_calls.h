@@ -37,6 +37,19 @@ auto depending_on(std::string_view subject, const Ask& ask) {
   return answer;
 }
 
+/// Takes a number from a tensor's elements. It may also look at the batch.
+using ValueReader = std::function<int64_t(const Batch&, const at::Tensor&)>;
+
+/// Returns read(batch, tensor), and requires the same answer before a replay.
+/// The step cannot be replayed unless the tensor follows from the batch.
+int64_t depending_on_values(std::string_view subject, const Batch& batch,
+                            const at::Tensor& tensor, const ValueReader& read);
+
+/// Whether this thread is in a step of a run that has trainer.compile on, be it
+/// recorded or not. Code that a replay needs done in another way must do it so
+/// in all of these steps, or else they would differ in their rounding.
+bool is_in_compiled_run();
+
 /// Whether a call with Timing::kInPlace has come earlier in the recording.
 bool follows_host_call();
 
@@ -88,6 +101,19 @@ struct HostCallName {
 namespace compile {
 
 using HostWork = std::function<void(std::span<const at::Tensor>)>;
+
+/// While it lives, is_in_compiled_run() is true. The batches that a replay
+/// hands to the host get the extents of this one.
+class StepScope {
+ public:
+  explicit StepScope(const Batch& batch);
+  StepScope(const StepScope&) = delete;
+  StepScope& operator=(const StepScope&) = delete;
+  ~StepScope();
+
+ private:
+  const Batch* outer_;
+};
 
 /// A tensor of the same shape that holds no memory.
 at::Tensor placeholder_for(const at::Tensor& tensor);

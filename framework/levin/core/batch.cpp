@@ -6,10 +6,24 @@
 
 #include <levin/core/batch.h>
 #include <levin/core/error.h>
+#include <levin/core/extent_reads.h>
 #include <levin/core/tensors.h>
 #include <levin/support/text.h>
 
 namespace levin {
+namespace {
+
+thread_local int64_t extents_given = 0;
+
+}  // namespace
+
+int64_t detail::extent_reads() {
+  return extents_given;
+}
+
+detail::UncountedExtentReads::~UncountedExtentReads() {
+  extents_given = before_;
+}
 
 struct Batch::Data {
   c10::SmallVector<Field, 4> fields;
@@ -38,6 +52,12 @@ struct Batch::Data {
       later_positions.emplace(name, fields.size());
     }
     fields.emplace_back(std::string(name), std::move(tensor));
+  }
+
+  const Extent* find_extent(std::string_view name) const {
+    const auto found = std::ranges::find_if(
+        extents, [&](const auto& entry) { return entry.first == name; });
+    return found == extents.end() ? nullptr : &found->second;
   }
 
   void forget_extent(std::string_view name) {
@@ -114,7 +134,7 @@ void Batch::set(std::string_view name, at::Tensor tensor) {
     return;
   }
 
-  if (const Extent* own = extent(name);
+  if (const Extent* own = data_->find_extent(name);
       own != nullptr &&
       (own->dimension >= tensor.dim() ||
        tensor.size(own->dimension) != field->size(own->dimension))) {
@@ -142,12 +162,11 @@ void Batch::set_size(int64_t samples) {
 }
 
 const Extent* Batch::extent(std::string_view name) const {
-  if (!data_) {
-    return nullptr;
+  const Extent* found = data_ ? data_->find_extent(name) : nullptr;
+  if (found != nullptr) {
+    ++extents_given;
   }
-  const auto found = std::ranges::find_if(
-      data_->extents, [&](const auto& entry) { return entry.first == name; });
-  return found == data_->extents.end() ? nullptr : &found->second;
+  return found;
 }
 
 void Batch::set_extent(std::string_view name, Extent extent) {

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/objective/real_rows.h>
@@ -22,7 +23,7 @@ bool is_16_bit(const at::Tensor& tensor) {
          tensor.scalar_type() == at::kBFloat16;
 }
 
-Selection selection_by_mask(const Step& step) {
+Selection selection_by_mask(const Batch& batch, const Step& step) {
   const at::Tensor& mask = step.mask;
   if (!mask.defined()) {
     return {};
@@ -34,7 +35,17 @@ Selection selection_by_mask(const Step& step) {
         "Step::output, which is {}",
         describe(mask), describe(step.output)));
   }
-  return {.indices = mask.flatten().nonzero().squeeze(1),
+  if (!is_recording()) {
+    return {.indices = mask.flatten().nonzero().squeeze(1),
+            .masked_dimensions = mask.dim()};
+  }
+
+  const int64_t count = depending_on_values(
+      "the number of rows that Step::mask keeps", batch, mask,
+      [](const Batch& /*batch*/, const at::Tensor& flags) {
+        return flags.sum().item<int64_t>();
+      });
+  return {.indices = mask.flatten().nonzero_static(count).squeeze(1),
           .masked_dimensions = mask.dim()};
 }
 
@@ -53,7 +64,10 @@ class MaskReach {
  public:
   MaskReach(const Batch& batch, const at::Tensor& mask,
             const at::Tensor& indices)
-      : mask_(mask), indices_(indices), own_extent_(extent_of(mask, batch)) {}
+      : batch_(batch),
+        mask_(mask),
+        indices_(indices),
+        own_extent_(extent_of(mask, batch)) {}
 
   bool covers(const at::Tensor& field, const Extent* extent) {
     if (!mask_.defined() || !lines_up(field, mask_)) {
@@ -73,13 +87,20 @@ class MaskReach {
  private:
   int64_t last_row() {
     if (!last_row_) {
-      last_row_ = indices_.numel() == 0 ? -1
-                                        : indices_[-1].item<int64_t>() /
-                                              (mask_.numel() / mask_.size(0));
+      const auto read = [](const Batch& /*batch*/, const at::Tensor& index) {
+        return index.item<int64_t>();
+      };
+      last_row_ =
+          indices_.numel() == 0
+              ? -1
+              : depending_on_values("the last row that Step::mask keeps",
+                                    batch_, indices_[-1], read) /
+                    (mask_.numel() / mask_.size(0));
     }
     return *last_row_;
   }
 
+  const Batch& batch_;
   const at::Tensor& mask_;
   const at::Tensor& indices_;
   const Extent* own_extent_;
@@ -103,9 +124,6 @@ bool is_about_samples(const Batch& batch, const at::Tensor& mask) {
 /// The number of samples that the mask keeps. A mask over nodes does not tell
 /// the number of graphs, so then all count, unless it keeps nothing.
 int64_t real_samples(const Batch& batch, const at::Tensor& mask) {
-  if (!mask.defined() || mask.dim() == 0) {
-    return batch.size();
-  }
   if (mask.numel() == 0 || !is_about_samples(batch, mask)) {
     return mask.any().item<bool>() ? batch.size() : 0;
   }
@@ -159,7 +177,7 @@ RealRows real_rows(const Batch& batch, const Step& step) {
     return real.selections.emplace_back(std::move(selection)).rows;
   };
 
-  const Selection by_mask = selection_by_mask(step);
+  const Selection by_mask = selection_by_mask(batch, step);
   if (step.output.defined() &&
       (step.mask.defined() || is_16_bit(step.output))) {
     real.output = select(step.output, by_mask);
@@ -188,9 +206,15 @@ double checked_weight(const Step& step, const Batch& batch) {
         fmt::format("Step::loss is {}, expected a scalar. Take its mean()",
                     describe(step.loss)));
   }
+  const auto samples = [&] {
+    return !step.mask.defined() || step.mask.dim() == 0
+               ? batch.size()
+               : depending_on_values(
+                     "the number of samples that Step::mask keeps", batch,
+                     step.mask, real_samples);
+  };
   const double weight =
-      step.weight ? *step.weight
-                  : static_cast<double>(real_samples(batch, step.mask));
+      step.weight ? *step.weight : static_cast<double>(samples());
   if (!std::isfinite(weight) || weight < 0) {
     throw Error(fmt::format(
         "Step::weight is {}, expected a finite number of at least 0", weight));

@@ -3,9 +3,13 @@
 #include <utility>
 #include <vector>
 
+#include <c10/util/SmallVector.h>
+
 #include <levin/core/tensor.h>
 
 namespace levin::detail {
+
+using TensorRow = c10::SmallVector<at::Tensor, 16>;
 
 /// The tensor lists for one call of a fused optimizer kernel of LibTorch's.
 /// These kernels walk raw memory, so a parameter, its gradient and its state
@@ -22,8 +26,8 @@ class FusedArguments {
   /// Call after the kernel. It updates the parameters that had to be copied.
   void write_back() const;
 
-  std::vector<at::Tensor> parameters;
-  std::vector<at::Tensor> gradients;
+  TensorRow parameters;
+  TensorRow gradients;
 
  private:
   at::Tensor current_;

@@ -1,7 +1,9 @@
 // The optimizers that a config can name, with PyTorch's options and defaults.
 // To add one, write its class and give it a row in the table at the end.
 #include <array>
+#include <cmath>
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/_foreach_add.h>
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/_fused_adamw.h>
@@ -12,6 +14,9 @@
 
 #include <levin/optim/fused_arguments.h>
 #include <levin/optim/update_rule.h>
+#include <levin/runtime/loops/adam.h>
+#include <levin/runtime/tuning.h>
+#include <levin/support/threads.h>
 
 namespace levin::detail {
 namespace {
@@ -45,7 +50,7 @@ class Sgd final : public UpdateRule {
     }
 
     FusedArguments arguments;
-    std::vector<at::Tensor> momentum_buffers;
+    TensorRow momentum_buffers;
     for (TrainedParameter* parameter : parameters) {
       arguments.add(parameter->value);
       if (momentum_ != 0) {
@@ -97,7 +102,7 @@ class Adam final : public UpdateRule {
   void update(std::span<TrainedParameter* const> parameters,
               const std::optional<at::Tensor>& skip) const override {
     FusedArguments arguments;
-    std::vector<at::Tensor> steps, averages, squares, largest_squares;
+    TensorRow steps, averages, squares, largest_squares;
     for (TrainedParameter* parameter : parameters) {
       auto& state = parameter->state;
       if (!state[kStep].defined()) {
@@ -118,6 +123,14 @@ class Adam final : public UpdateRule {
     }
     count_step(steps, skip);
 
+    const at::Tensor& first = arguments.parameters.front();
+    if (Tuning::current() != nullptr && first.is_cpu() &&
+        first.scalar_type() == at::kFloat && !amsgrad_ && !skip) {
+      update_on_tuned_path(arguments, steps, averages, squares);
+      arguments.write_back();
+      return;
+    }
+
     const auto kernel = kDecouplesDecay ? at::_ops::_fused_adamw_::call
                                         : at::_ops::_fused_adam_::call;
     kernel(arguments.parameters, arguments.gradients, averages, squares,
@@ -135,7 +148,48 @@ class Adam final : public UpdateRule {
   /// The positions in state_names().
   enum : uint8_t { kStep, kAverage, kSquare, kLargestSquare };
 
-  static void count_step(const std::vector<at::Tensor>& steps,
+  AdamFactors factors_at(double step) const {
+    const auto single = [](double number) {
+      return static_cast<float>(number);
+    };
+    return {
+        .gradient_sign = maximize_ ? -1.0F : 1.0F,
+        .weight_in_gradient = kDecouplesDecay ? 0 : single(weight_decay_),
+        .weight_kept = kDecouplesDecay ? single(1 - (lr * weight_decay_)) : 1,
+        .one_minus_beta1 = single(1 - betas_[0]),
+        .beta2 = single(betas_[1]),
+        .one_minus_beta2 = single(1 - betas_[1]),
+        .root_of_correction = single(std::sqrt(1 - std::pow(betas_[1], step))),
+        .eps = single(eps_),
+        .step_size = single(lr / (1 - std::pow(betas_[0], step)))};
+  }
+
+  /// For small parameters, LibTorch's kernel takes longer to start than to run.
+  void update_on_tuned_path(const FusedArguments& arguments,
+                            at::TensorList steps, at::TensorList averages,
+                            at::TensorList squares) const {
+    AdamFactors factors{};
+    float latest_step = 0;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const float step = *steps[i].const_data_ptr<float>();
+      if (std::exchange(latest_step, step) != step) {
+        factors = factors_at(step);
+      }
+
+      const AdamArrays arrays{
+          .weights = arguments.parameters[i].data_ptr<float>(),
+          .gradients = arguments.gradients[i].const_data_ptr<float>(),
+          .averages = averages[i].data_ptr<float>(),
+          .squares = squares[i].data_ptr<float>()};
+      const int64_t count = averages[i].numel();
+      const int64_t threads = count < kFewElements ? 1 : at::get_num_threads();
+      in_parts(count, threads, [&](int64_t begin, int64_t end) {
+        adam_update(factors, arrays, begin, end);
+      });
+    }
+  }
+
+  static void count_step(at::TensorList steps,
                          const std::optional<at::Tensor>& skip) {
     if (skip) {
       at::_foreach_add_(steps, at::rsub(*skip, 1));

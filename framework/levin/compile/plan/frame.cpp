@@ -15,6 +15,12 @@ Frame::Frame(const Tape& tape)
       slots_(tape.buffers.size()),
       arena_(c10::GetCPUAllocator()->allocate(tape.arena_bytes)) {}
 
+Frame::Frame(const Tape& tape, const Batch& batch) : Frame(tape) {
+  for (BufferId id = 0; const auto& field : batch.fields()) {
+    bind(id++, field.second);
+  }
+}
+
 void Frame::bind(BufferId buffer, at::Tensor tensor) {
   slots_[buffer].storage = tensor.storage();
   slots_[buffer].first = std::move(tensor);

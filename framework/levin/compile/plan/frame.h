@@ -12,6 +12,9 @@ class Frame {
  public:
   explicit Frame(const Tape& tape);
 
+  /// The fields must be dense, and start at the start of their storages.
+  Frame(const Tape& tape, const Batch& batch);
+
   /// `tensor` must have the geometry of the buffer's first value.
   void bind(BufferId buffer, at::Tensor tensor);
   void bind(BufferId buffer, c10::Storage storage);

@@ -23,6 +23,7 @@ std::string how_it_runs(const Instruction& instruction) {
 Plan::Plan(Recording recording, at::Device device)
     : recorded_(std::move(recording.tape)),
       guards_(std::move(recording.guards)),
+      readings_(std::move(recording.readings)),
       device_(device) {
   for (size_t id = 0; id < recorded_.buffers.size(); ++id) {
     if (recorded_.buffers[id].kind == Buffer::Kind::kState) {
@@ -39,6 +40,23 @@ bool Plan::is_usable() const {
   };
   return std::ranges::all_of(state_, is_in_place) &&
          guards_.tensors_are_in_place();
+}
+
+std::optional<std::string_view> Plan::changed_subject(
+    const Batch& batch) const {
+  if (const auto subject = guards_.changed_subject()) {
+    return subject;
+  }
+  for (const auto& [subject, operations, tensor, read, answer] : readings_) {
+    Frame frame(recorded_, batch);
+    for (const Operation& operation : operations) {
+      frame.run(operation);
+    }
+    if (read(batch, frame.tensor(tensor)) != answer) {
+      return subject;
+    }
+  }
+  return std::nullopt;
 }
 
 void Plan::prepare() {
@@ -64,10 +82,7 @@ void Plan::replay(const Batch& batch, bool is_timed) {
   if (phases_.empty()) {
     prepare();
   }
-  Frame frame(tape_);
-  for (BufferId id = 0; const auto& field : batch.fields()) {
-    frame.bind(id++, field.second);
-  }
+  Frame frame(tape_, batch);
 
   using Clock = std::chrono::steady_clock;
   timed_replays_ += is_timed ? 1 : 0;

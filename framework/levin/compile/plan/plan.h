@@ -15,7 +15,9 @@ class Plan {
   Plan& operator=(const Plan&) = delete;
 
   const Tape& recorded() const { return recorded_; }
-  const Guards& guards() const { return guards_; }
+
+  /// What has changed that the recording depends on, if anything.
+  std::optional<std::string_view> changed_subject(const Batch& batch) const;
 
   /// Takes the guards of a later recording with the same tape.
   void set_guards(Guards guards) { guards_ = std::move(guards); }
@@ -23,7 +25,6 @@ class Plan {
   /// Whether all the state that it uses is still where it was.
   bool is_usable() const;
 
-  /// The fields must be dense, and start at the start of their storages.
   void replay(const Batch& batch, bool is_timed);
 
   /// A table of what a replay runs, and how, with the times of timed replays.
@@ -38,6 +39,7 @@ class Plan {
 
   Tape recorded_;
   Guards guards_;
+  std::vector<Reading> readings_;
   at::Device device_;
   std::vector<BufferId> state_;
 

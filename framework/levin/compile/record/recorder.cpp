@@ -7,6 +7,7 @@
 #include <levin/compile/record/operators.h>
 #include <levin/compile/record/recorder.h>
 #include <levin/core/error.h>
+#include <levin/core/extent_reads.h>
 #include <levin/core/tensors.h>
 #include <levin/runtime/device_graph.h>
 #include <levin/runtime/tuning.h>
@@ -85,6 +86,7 @@ class Recorder::Pause {
 
  private:
   Recorder& recorder_;
+  UncountedExtentReads uncounted_;
 };
 
 Recorder::Recorder(const RecorderOptions& options) : options_(options) {
@@ -330,6 +332,43 @@ at::Tensor Recorder::feed(std::function<at::Tensor()> source) {
                       .source = std::move(source),
                       .result = buffers_.add(tensor, Buffer::Kind::kFed)});
   return tensor;
+}
+
+int64_t Recorder::read_values(std::string_view subject, const Batch& batch,
+                              const at::Tensor& tensor,
+                              const ValueReader& read) {
+  const Pause pause(*this);
+  ValueId value = kNone;
+  attempt([&] { value = use(tensor); });
+  const int64_t answer = read(batch, tensor);
+
+  attempt([&] {
+    const Tape& tape = recording_.tape;
+    auto operations = operations_behind(value, tape);
+    const auto is_state = [&](BufferId id) {
+      return tape.buffers[id].kind == Buffer::Kind::kState;
+    };
+    const auto uses_state = [&](const Operation& operation) {
+      return std::ranges::any_of(tape.inputs_of(operation), is_state);
+    };
+
+    // A hook earlier in the step may have changed any state.
+    if (!operations ||
+        (has_been_cut_ && (is_state(tape.values[value].buffer) ||
+                           std::ranges::any_of(*operations, uses_state)))) {
+      throw Refusal{
+          .cause = fmt::format(
+              "depends on {}, which does not follow from the batch alone",
+              subject)};
+    }
+    recording_.readings.push_back({.subject = subject,
+                                   .operations = std::move(*operations),
+                                   .tensor = value,
+                                   .read = read,
+                                   .answer = answer});
+    buffers_.rearm();
+  });
+  return answer;
 }
 
 std::variant<Recording, Refusal> Recorder::finish() {

@@ -4,12 +4,14 @@
 
 #include <levin/compile/record/gradient_watch.h>
 #include <levin/compile/record/random_watch.h>
+#include <levin/compile/record/reading.h>
 
 namespace levin::detail::compile {
 
 struct Recording {
   Tape tape;
   Guards guards;
+  std::vector<Reading> readings;
 };
 
 struct RecorderOptions {
@@ -45,6 +47,8 @@ class Recorder {
   // These serve host_calls.h.
   void call_host(HostCall call, const std::vector<at::Tensor>& tensors);
   at::Tensor feed(std::function<at::Tensor()> source);
+  int64_t read_values(std::string_view subject, const Batch& batch,
+                      const at::Tensor& tensor, const ValueReader& read);
   void watch_gradient(const at::Tensor& parameter);
   void refuse(std::string cause);
   Guards& guards() { return recording_.guards; }

@@ -93,11 +93,13 @@ void check_row_index(std::string_view place, const at::Tensor& values,
         place, detail::describe(index), detail::describe(values)));
   }
   const auto bound = size.value_or(std::numeric_limits<int64_t>::max());
-  if (const auto row = detail::first_outside(index, bound)) {
-    throw Error(fmt::format("{}: row {} has the index {}, expected 0 or more{}",
-                            place, *row, index[*row].item<int64_t>(),
-                            size ? fmt::format(" and below {}", *size) : ""));
-  }
+  detail::check_indices(
+      index, bound,
+      [place = std::string(place), size](int64_t row, int64_t entry) {
+        return fmt::format("{}: row {} has the index {}, expected 0 or more{}",
+                           place, row, entry,
+                           size ? fmt::format(" and below {}", *size) : "");
+      });
 }
 
 at::Tensor global_pool(std::string_view place, const std::string& reduction,

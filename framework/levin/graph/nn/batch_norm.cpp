@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/graph/nn/batch_norm.h>
@@ -54,7 +55,16 @@ at::Tensor MaskedBatchNorm1dImpl::forward(const at::Tensor& x,
   if (!real.defined()) {
     return over_all_rows(x);
   }
-  if (!real.is_cpu()) {
+  if (real.is_cpu() && detail::is_in_compiled_run() &&
+      !options_.allow_single_element) {
+    const auto check_count = [this](const at::Tensor& flags) {
+      uses_batch_statistics(flags.sum().item<int64_t>());
+    };
+    detail::on_host(
+        {"counting batch norm's rows", detail::Timing::kAfter, this},
+        check_count, real);
+  }
+  if (!real.is_cpu() || detail::is_in_compiled_run()) {
     return over_masked_rows(x, real, is_training() || !running_mean_.defined());
   }
 
@@ -125,7 +135,7 @@ at::Tensor MaskedBatchNorm1dImpl::over_masked_rows(const at::Tensor& x,
   const auto is_padding = mask.logical_not().unsqueeze(1);
   const auto rows = x.to(at::promote_types(x.scalar_type(), at::kFloat))
                         .masked_fill(is_padding, 0);
-  const auto count = mask.sum();
+  const auto count = mask.sum().to(rows.scalar_type());
 
   const auto unless_single = [&](const at::Tensor& own,
                                  const at::Tensor& running) {
@@ -142,8 +152,12 @@ at::Tensor MaskedBatchNorm1dImpl::over_masked_rows(const at::Tensor& x,
     variance = unless_single(squares / count.clamp_min(1), running_var_);
     if (running_mean_.defined()) {
       const at::NoGradGuard no_grad;
-      const auto share =
-          (count > 1).to(running_mean_.dtype()) * next_momentum();
+      const auto counts = count > 1;
+      num_batches_tracked_.add_(counts);
+      const auto weight = counts.to(running_mean_.dtype());
+      const auto share = options_.momentum
+                             ? weight * *options_.momentum
+                             : weight / num_batches_tracked_.clamp_min(1);
       running_mean_.add_((mean - running_mean_) * share);
       running_var_.add_(((squares / (count - 1).clamp_min(1)) - running_var_) *
                         share);
@@ -152,7 +166,7 @@ at::Tensor MaskedBatchNorm1dImpl::over_masked_rows(const at::Tensor& x,
 
   auto out = centred * (variance + options_.eps).rsqrt();
   if (options_.affine) {
-    out = bias_.addcmul(out, weight_).masked_fill(is_padding, 0);
+    out = ((out * weight_) + bias_).masked_fill(is_padding, 0);
   }
   return out.to(x.scalar_type());
 }

@@ -19,10 +19,10 @@ void expect_row_for_each(std::string_view what, const at::Tensor& tensor,
 
 void check_edge_ends(const at::Tensor& ends, int64_t count,
                      std::string_view verb) {
-  if (const auto edge = detail::first_outside(ends, count)) {
-    throw Error(fmt::format("edge {} {} at node {}, but there are {} nodes",
-                            *edge, verb, ends[*edge].item<int64_t>(), count));
-  }
+  detail::check_indices(ends, count, [=](int64_t edge, int64_t node) {
+    return fmt::format("edge {} {} at node {}, but there are {} nodes", edge,
+                       verb, node, count);
+  });
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include <ATen/Parallel.h>
 #include <torch/csrc/autograd/custom_function.h>
+#include <torch/library.h>
 
+#include <levin/compile/host_calls.h>
 #include <levin/core/error.h>
 #include <levin/graph/nn/row_sum.h>
 #include <levin/runtime/tuning.h>
@@ -50,6 +52,32 @@ void add_indexed_rows(const at::Tensor& values, const RowIndex& from,
   }
 }
 
+at::Tensor sum_indexed_rows(const at::Tensor& values, const RowIndex& from,
+                            const RowIndex& to, int64_t rows) {
+  auto shape = values.sizes().vec();
+  shape[0] = rows;
+  auto sums = values.new_zeros(shape);
+  (values.scalar_type() == at::kFloat
+       ? add_indexed_rows<float>
+       : add_indexed_rows<double>)(values.contiguous(), from, to, sums);
+  return sums;
+}
+
+/// It is an operator of the dispatcher, so that a compiled step can repeat it.
+c10::TypedOperatorHandle<decltype(sum_indexed_rows)> register_row_sum() {
+  // The library is never destroyed, since that would unregister the operator.
+  static auto* const library = new torch::Library(
+      torch::Library::FRAGMENT, "levin", std::nullopt, __FILE__, __LINE__);
+  library->def(
+      "sum_rows(Tensor values, Tensor? sources, Tensor? targets, int rows) -> "
+      "Tensor");
+  library->impl("sum_rows", torch::dispatch(c10::DispatchKey::CPU,
+                                            TORCH_FN(sum_indexed_rows)));
+  return c10::Dispatcher::singleton()
+      .findSchemaOrThrow("levin::sum_rows", "")
+      .typed<decltype(sum_indexed_rows)>();
+}
+
 /// Gathers and sums in one pass, without storing a row for each edge. Its
 /// derivative is the same operation with the two indices swapped, so
 /// derivatives of any order work.
@@ -61,13 +89,9 @@ struct FusedRowSum : torch::autograd::Function<FusedRowSum> {
         {from.value_or(at::Tensor()), to.value_or(at::Tensor())});
     context->saved_data["rows"] = values.size(0);
 
-    auto shape = values.sizes().vec();
-    shape[0] = rows;
-    auto sums = values.new_zeros(shape);
-    (values.scalar_type() == at::kFloat
-         ? add_indexed_rows<float>
-         : add_indexed_rows<double>)(values.contiguous(), from, to, sums);
-    return sums;
+    static const auto row_sum = register_row_sum();
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    return row_sum.call(values, from, to, rows);
   }
 
   static torch::autograd::variable_list backward(
@@ -121,16 +145,19 @@ at::Tensor sum_rows(const at::Tensor& values, const at::Tensor& from,
   return chosen.new_zeros(shape).index_add_(0, to, chosen).to(type);
 }
 
-std::optional<int64_t> first_outside(const at::Tensor& index, int64_t bound) {
-  if (index.is_cpu()) {
-    const auto entries = index.accessor<const int64_t, 1>();
+void check_indices(const at::Tensor& index, int64_t bound,
+                   const IndexComplaint& complain) {
+  const auto check = [bound, complain](const at::Tensor& tensor) {
+    const auto entries = tensor.accessor<const int64_t, 1>();
     for (int64_t i = 0; i < entries.size(0); ++i) {
       if (entries[i] < 0 || entries[i] >= bound) {
-        return i;
+        throw Error(complain(i, entries[i]));
       }
     }
+  };
+  if (index.is_cpu()) {
+    on_host({"checking indices", Timing::kAfter}, check, index);
   }
-  return std::nullopt;
 }
 
 }  // namespace levin::detail

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <functional>
+#include <string>
 
 #include <levin/core/tensor.h>
 
@@ -13,8 +14,13 @@ namespace levin::detail {
 at::Tensor sum_rows(const at::Tensor& values, const at::Tensor& from,
                     const at::Tensor& to, int64_t rows);
 
-/// Returns the position of the first entry of an int64 vector that is outside
-/// [0, bound). Only CPU tensors are checked, to avoid waiting for a device.
-std::optional<int64_t> first_outside(const at::Tensor& index, int64_t bound);
+using IndexComplaint =
+    std::function<std::string(int64_t position, int64_t entry)>;
+
+/// Throws for the first entry of an int64 vector that is outside [0, bound).
+/// Only CPU tensors are checked, to avoid waiting for a device. A compiled step
+/// keeps `complain`, so that must own what it uses.
+void check_indices(const at::Tensor& index, int64_t bound,
+                   const IndexComplaint& complain);
 
 }  // namespace levin::detail

@@ -1,4 +1,4 @@
-// Max-pooling of channels-last images, with the stock kernel's results.
+// Max-pooling of images, with the stock kernel's results.
 #include <algorithm>
 #include <limits>
 
@@ -20,6 +20,10 @@ using at::Tensor;
 using c10::DispatchKeySet;
 
 constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
+
+at::MemoryFormat layout_of(const Tensor& images) {
+  return images.is_contiguous() ? at::MemoryFormat::Contiguous : kChannelsLast;
+}
 
 /// An option is one number for both axes, or one for each.
 std::optional<PoolAxis> pool_axis(const Tensor& images, size_t axis,
@@ -55,7 +59,7 @@ std::optional<PoolShape> pool_shape(DispatchKeySet keys, const Tensor& images,
   // the stock kernel is better, since it can split one image among them.
   if (tuning_for(keys) == nullptr || !is_plain || images.dim() != 4 ||
       images.scalar_type() != at::kFloat || images.numel() == 0 ||
-      images.is_contiguous() || !images.is_contiguous(kChannelsLast) ||
+      images.is_contiguous() == images.is_contiguous(kChannelsLast) ||
       images.size(0) < at::get_num_threads() ||
       images.size(2) * images.size(3) > std::numeric_limits<int32_t>::max()) {
     return std::nullopt;
@@ -64,6 +68,10 @@ std::optional<PoolShape> pool_shape(DispatchKeySet keys, const Tensor& images,
   const auto down = pool_axis(images, 0, window, stride, padding);
   const auto across = pool_axis(images, 1, window, stride, padding);
   if (!down || !across) {
+    return std::nullopt;
+  }
+  // In the usual layout, a vector holds the windows of one row.
+  if (images.is_contiguous() && (across->stride > 2 || across->outputs < 3)) {
     return std::nullopt;
   }
   return PoolShape{*down, *across, images.size(1)};
@@ -98,16 +106,17 @@ std::tuple<Tensor, Tensor> tuned_max_pool(
   }
 
   const auto sizes = pooled_sizes(images, *shape);
-  Tensor maxima = at::empty(sizes, at::kFloat, kChannelsLast);
-  Tensor indices = at::empty(sizes, at::kLong, kChannelsLast);
+  const auto pool = images.is_contiguous() ? max_pool_planes : max_pool;
+  Tensor maxima = at::empty(sizes, at::kFloat, layout_of(images));
+  Tensor indices = at::empty(sizes, at::kLong, layout_of(images));
   const auto* input = images.const_data_ptr<float>();
   auto* output = maxima.data_ptr<float>();
   auto* pixels = indices.data_ptr<int64_t>();
 
   for_each_image(images, [&](int64_t image) {
     const int64_t start = image * shape->output_size();
-    max_pool(*shape, input + (image * shape->input_size()), output + start,
-             pixels + start);
+    pool(*shape, input + (image * shape->input_size()), output + start,
+         pixels + start);
   });
   return {std::move(maxima), std::move(indices)};
 }
@@ -127,17 +136,19 @@ Tensor tuned_max_pool_backward(DispatchKeySet keys, const Tensor& gradient,
         ceil_mode, indices);
   }
 
-  const Tensor dense_gradient = gradient.contiguous(kChannelsLast);
-  const Tensor dense_indices = indices.contiguous(kChannelsLast);
-  Tensor result = at::empty(images.sizes(), at::kFloat, kChannelsLast);
+  const auto unpool =
+      images.is_contiguous() ? max_pool_planes_backward : max_pool_backward;
+  const Tensor dense_gradient = gradient.contiguous(layout_of(images));
+  const Tensor dense_indices = indices.contiguous(layout_of(images));
+  Tensor result = at::empty(images.sizes(), at::kFloat, layout_of(images));
   const auto* output_gradient = dense_gradient.const_data_ptr<float>();
   const auto* pixels = dense_indices.const_data_ptr<int64_t>();
   auto* input_gradient = result.data_ptr<float>();
 
   for_each_image(images, [&](int64_t image) {
     const int64_t start = image * shape->output_size();
-    max_pool_backward(*shape, output_gradient + start, pixels + start,
-                      input_gradient + (image * shape->input_size()));
+    unpool(*shape, output_gradient + start, pixels + start,
+           input_gradient + (image * shape->input_size()));
   });
   return result;
 }

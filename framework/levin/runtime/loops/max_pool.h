@@ -1,4 +1,4 @@
-// Max-pooling of one channels-last float32 image.
+// Max-pooling of one float32 image.
 #pragma once
 
 #include <cstdint>
@@ -21,11 +21,21 @@ struct PoolShape {
 };
 
 /// Writes each window's maximum and the pixel that holds it. As in LibTorch,
-/// the first of equal values wins, and the last NaN wins over all.
+/// the first of equal values wins, and the last NaN wins over all. The image is
+/// channels-last.
 void max_pool(const PoolShape& shape, const float* input, float* output,
               int64_t* pixels);
 
 void max_pool_backward(const PoolShape& shape, const float* output_gradient,
                        const int64_t* pixels, float* input_gradient);
+
+/// The same for an image whose channels follow each other. The stride across
+/// must be 1 or 2.
+void max_pool_planes(const PoolShape& shape, const float* input, float* output,
+                     int64_t* pixels);
+
+void max_pool_planes_backward(const PoolShape& shape,
+                              const float* output_gradient,
+                              const int64_t* pixels, float* input_gradient);
 
 }  // namespace levin::detail
