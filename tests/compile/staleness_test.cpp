@@ -320,6 +320,12 @@ TEST_CASE("the profiler says how each step ran, and why it was recorded") {
              ContainsSubstring(c10::str(
                  "training_step: ", 13 - session.model->calls, " replayed")) &&
                  ContainsSubstring("1 recorded for recompile()"));
+  if (device().is_cpu()) {
+    CHECK_THAT(errors.text(),
+               ContainsSubstring("own kernel  addmm [6, 8]") &&
+                   ContainsSubstring("fused loop  tanh [6, 8]") &&
+                   ContainsSubstring("us a replay"));
+  }
 }
 
 TEST_CASE("compile takes true, false and \"strict\"") {

@@ -10,6 +10,7 @@
 #include <levin/runtime/tuning.h>
 
 #include "support/testing.h"
+#include "vector_width.h"
 
 using namespace testing;
 using levin::detail::Tuning;
@@ -20,7 +21,7 @@ levin::detail::TuningOptions with_onednn() {
   if (!levin::detail::has_onednn()) {
     SKIP("oneDNN is not installed");
   }
-  return {.onednn_matmul = true};
+  return {.onednn_matmul = true, .small_matmul = false};
 }
 
 void check_same_bits(const std::function<std::vector<Tensor>()>& compute) {
@@ -36,12 +37,14 @@ void check_same_bits(const std::function<std::vector<Tensor>()>& compute) {
 
 }  // namespace
 
-TEST_CASE(
-    "oneDNN's products match the stock ones for every layout, alpha and beta") {
-  Tuning tuning(with_onednn());
-  // Left whole, cut into rows, and cut into columns.
-  const int64_t rows = GENERATE(7, 167);
-  const int64_t columns = GENERATE(70, 201);
+TEST_CASE("products match the stock ones for every layout, alpha and beta") {
+  const bool uses_onednn = GENERATE(false, true);
+  Tuning tuning(uses_onednn ? with_onednn() : levin::detail::TuningOptions());
+  const VectorWidth width(uses_onednn ? 0 : GENERATE(0, 1, 2));
+
+  // oneDNN's are left whole, cut into rows, and cut into columns.
+  const int64_t rows = GENERATE(1, 7, 167);
+  const int64_t columns = GENERATE(1, 3, 70, 201);
   const auto layouts = [](int64_t rows, int64_t columns) {
     return std::vector{
         torch::randn({rows, columns}), torch::randn({columns, rows}).t(),
@@ -113,14 +116,18 @@ TEST_CASE("max-pooling gives the stock bits, with ties, NaN and overlaps") {
   const auto window =
       GENERATE(std::vector<int64_t>{2}, std::vector<int64_t>{3, 2});
   const auto stride =
-      GENERATE(std::vector<int64_t>{}, std::vector<int64_t>{1, 2});
+      GENERATE(std::vector<int64_t>{}, std::vector<int64_t>{1, 2},
+               std::vector<int64_t>{1});
   const int64_t padding = GENERATE(0, 1);
+  const auto layout =
+      GENERATE(at::MemoryFormat::ChannelsLast, at::MemoryFormat::Contiguous);
+  const VectorWidth width(GENERATE(0, 1, 2));
 
-  auto images = torch::randint(-2, 3, {20, channels, 9, 12}).to(torch::kFloat);
+  auto images =
+      torch::randint(-2, 3, {4, channels, 9, channels + 9}).to(torch::kFloat);
   images.masked_fill_(torch::rand_like(images) < 0.02, NAN);
   images[0].fill_(-INFINITY);
-  images =
-      images.contiguous(torch::MemoryFormat::ChannelsLast).requires_grad_();
+  images = images.contiguous(layout).requires_grad_();
 
   check_same_bits([&] {
     const auto [maxima, pixels] =
@@ -196,12 +203,64 @@ TEST_CASE(
   });
 }
 
-TEST_CASE("small operations give the stock bits on one thread") {
-  const auto scores = torch::randn({32, 10}).requires_grad_();
-  const auto labels = torch::randint(10, {32});
-  check_same_bits([&] {
-    const auto loss = torch::nll_loss(scores.log_softmax(1), labels) +
-                      scores.softmax(1).square().sum();
-    return std::vector{loss, torch::autograd::grad({loss}, {scores})[0]};
-  });
+TEST_CASE("routines treat NaN, infinity and zero as the stock kernels do") {
+  const VectorWidth width(GENERATE(0, 1, 2));
+  const float most = std::numeric_limits<float>::max();
+  const Tensor special = torch::tensor(
+      {0.0F,   -0.0F,   INFINITY, -INFINITY, NAN,    most,   -most,
+       1e-40F, -1e-40F, 1e-20F,   1.0F,      -1.0F,  0.625F, 88.7F,
+       88.8F,  -88.8F,  -103.0F,  -105.0F,   104.0F, 1e4F});
+  const Tensor pairs = torch::cartesian_prod({special, special});
+  const auto compute = [&] {
+    return std::vector{special.exp(),
+                       special.log(),
+                       special.sqrt(),
+                       special.tanh(),
+                       special.sigmoid(),
+                       pairs.softmax(1),
+                       pairs.log_softmax(1),
+                       pairs.sum(1),
+                       at::tanh_backward(special, special)};
+  };
+
+  const auto stock = compute();
+  Tuning tuning({});
+  const Tuning::Scope scope(tuning);
+  const auto tuned = compute();
+  for (size_t i = 0; i < stock.size(); ++i) {
+    const Tensor differs =
+        ~tuned[i].isclose(stock[i], 1e-6, 1e-38, /*equal_nan=*/true);
+    CAPTURE(i, tuned[i].index({differs}), stock[i].index({differs}));
+    CHECK_FALSE(differs.any().item<bool>());
+  }
+  CHECK(tuned[3].signbit().slice(0, 0, 4).equal(
+      special.signbit().slice(0, 0, 4)));
+}
+
+TEST_CASE("routines leave bad calls to the stock kernels' errors") {
+  const auto call = GENERATE(values<std::function<void()>>(
+      {[] { torch::ones({2, 3}).sum(2); },
+       [] { torch::ones({2, 3}).sum({1, -1}); },
+       [] { torch::ones({2, 3}).softmax(2); },
+       [] {
+         torch::addmm(torch::ones({3}), torch::ones({2, 2}),
+                      torch::ones({2, 2}));
+       },
+       [] { torch::nll_loss(torch::ones({2, 3}), torch::tensor({0, 3})); },
+       [] { torch::nll_loss(torch::ones({2, 3}), torch::tensor({-1, 0})); },
+       [] { at::tanh_backward(torch::ones({2}), torch::ones({3})); }}));
+  const auto message = [&] {
+    try {
+      call();
+    } catch (const c10::Error& error) {
+      return c10::str(typeid(error).name(), error.msg());
+    }
+    return std::string();
+  };
+
+  const std::string stock = message();
+  REQUIRE_FALSE(stock.empty());
+  Tuning tuning({});
+  const Tuning::Scope scope(tuning);
+  CHECK(message() == stock);
 }

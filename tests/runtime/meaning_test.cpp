@@ -8,6 +8,7 @@
 #include <levin/runtime/tuning.h>
 
 #include "support/testing.h"
+#include "vector_width.h"
 
 using namespace testing;
 
@@ -24,7 +25,7 @@ void in_a_step(const std::function<void()>& work) {
   };
   levin::Trainer(
       on_cpu(quiet()).with("trainer.matmul",
-                           levin::detail::has_onednn() ? "onednn" : "stock"))
+                           levin::detail::has_onednn() ? "onednn" : "auto"))
       .fit(model, loader_of("[1]"));
 }
 
@@ -116,6 +117,75 @@ TEST_CASE("tuned kernels are as accurate as the stock ones, on awkward data") {
                                                    1e-5, false);
         },
         {awkward(kind, {8, 3, 66, 66}), torch::randn({32, 3, 3, 3})});
+  }
+}
+
+TEST_CASE("the routines for small calls are as accurate as the stock kernels") {
+  const std::string kind = GENERATE("offset", "sparse", "large");
+  const unsigned seed = GENERATE(range(0U, 6U));
+  const VectorWidth width(static_cast<int>(seed % 3));
+  CAPTURE(kind, seed);
+  torch::manual_seed(seed);
+  std::mt19937 random(seed);
+  const auto size = [&](int64_t most) {
+    return 8 + static_cast<int64_t>(random() % most);
+  };
+
+  SECTION("products") {
+    for (const auto& [rows, columns] : {std::pair{size(60), size(60)},
+                                        {size(200), 1},
+                                        {size(200), 2},
+                                        {size(200), 5},
+                                        {1, size(200)},
+                                        {3, size(200)},
+                                        {6, size(200)}}) {
+      const int64_t inner = size(500);
+      CAPTURE(rows, inner, columns);
+      check_as_accurate_as_stock(
+          [](const auto& in) { return torch::linear(in[0], in[1], in[2]); },
+          {awkward(kind, {rows, inner}), torch::randn({columns, inner}),
+           torch::randn({columns})});
+    }
+  }
+  SECTION("sums") {
+    for (const auto& over : std::vector<std::vector<int64_t>>{
+             {}, {0}, {1}, {-1}, {0, 1}, {2, 1}, {0, 2}}) {
+      CAPTURE(over);
+      const Tensor x = awkward(kind, {size(20), size(20), size(30)});
+      check_as_accurate_as_stock(
+          [&](const auto& in) { return in[0].sum(over); }, {x});
+      check_as_accurate_as_stock(
+          [&](const auto& in) { return in[0].mean(over, /*keepdim=*/true); },
+          {x});
+    }
+  }
+  SECTION("losses") {
+    const Tensor scores = awkward(kind, {size(50), size(25)});
+    const Tensor labels = torch::randint(8, {scores.size(0)});
+    check_as_accurate_as_stock(
+        [&](const auto& in) {
+          return torch::cross_entropy_loss(in[0], labels, {},
+                                           at::Reduction::Mean,
+                                           /*ignore_index=*/2);
+        },
+        {scores});
+    check_as_accurate_as_stock([](const auto& in) { return in[0].softmax(1); },
+                               {scores});
+    check_as_accurate_as_stock(
+        [](const auto& in) { return torch::mse_loss(in[0], in[1]); },
+        {scores, torch::randn_like(scores)});
+  }
+  SECTION("functions") {
+    for (const auto function :
+         {at::exp, at::log, at::sqrt, at::sigmoid, at::tanh}) {
+      for (const double scale : {1e-4, 0.3, 3.0}) {
+        const Tensor x = torch::randn({size(2000)}) * scale;
+        const bool is_partial = function == at::log || function == at::sqrt;
+        check_as_accurate_as_stock(
+            [&](const auto& in) { return function(in[0]); },
+            {is_partial ? x.abs() : x});
+      }
+    }
   }
 }
 

@@ -34,9 +34,12 @@ at::Tensor copy_rows(const at::Tensor& field, const at::Tensor& indices) {
   const std::span chosen(indices.const_data_ptr<int64_t>(), indices.numel());
 
   // The rows lie all over the memory, so all of them are asked for at once.
+  constexpr size_t kCacheLine = 64;
   for (const int64_t row : chosen) {
     TORCH_INTERNAL_ASSERT(row >= 0 && row < field.size(0));
-    __builtin_prefetch(from + (row * row_bytes));
+    for (size_t byte = 0; byte < row_bytes; byte += kCacheLine) {
+      __builtin_prefetch(from + (row * row_bytes) + byte);
+    }
   }
   for (const int64_t row : chosen) {
     to = std::copy_n(from + (row * row_bytes), row_bytes, to);

@@ -4,12 +4,15 @@
 #include <fmt/format.h>
 #include <torch/nn/module.h>
 
+#include <levin/compile/compiler.h>
+#include <levin/compile/host_calls.h>
 #include <levin/core/tensors.h>
 #include <levin/objective/real_rows.h>
 #include <levin/optim/updater.h>
 #include <levin/parity/training_stepper.h>
 #include <levin/runtime/precision.h>
 #include <levin/runtime/process_settings.h>
+#include <levin/runtime/steady_execution.h>
 #include <levin/runtime/tuning.h>
 #include <levin/support/modules.h>
 #include <levin/support/random.h>
@@ -26,7 +29,12 @@ class ParitySide {
         placement_{.device = backend.device,
                    .precision = {.storage_type = backend.dtype}},
         tuning_(backend.tuned ? TuningOptions::for_this_machine()
-                              : TuningOptions{.enabled = false}) {
+                              : TuningOptions{.enabled = false}),
+        compiler_(
+            {.mode =
+                 backend.compiled ? CompileMode::kStrict : CompileMode::kOff,
+             .device = backend.device,
+             .declare = [this] { watch_gradients(parameters_of(module())); }}) {
     if (!model_) {
       throw Error("TrainingStepper: the factory gave no model");
     }
@@ -43,8 +51,9 @@ class ParitySide {
   torch::nn::Module& module() const { return model_->as_module(); }
   Batch placed(const Batch& batch) const { return placement_.place(batch); }
 
-  Step train(const Batch& batch, const Options& optimizer) {
+  Step train(Batch batch, const Options& optimizer) {
     const Tuning::Scope tuned(tuning_);
+    const SteadyExecution steady;
     if (!optimizer_) {
       optimizer_.emplace(optimizer, trained_parameters());
       // The comparison reports what is not finite, as its options say.
@@ -54,30 +63,19 @@ class ParitySide {
           std::make_shared<GradientSync>(Group(), optimizer_->parameters()),
           UpdaterOptions{.finite = no_check});
     }
-    updater_->begin_window(*optimizer_);
-
-    Step step = forward(batch);
-    if (!step.loss.defined() || step.loss.numel() != 1 ||
-        !step.loss.requires_grad()) {
-      throw Error(fmt::format(
-          "TrainingStepper: Step::loss is {}, expected a scalar that depends "
-          "on a parameter",
-          describe(step.loss)));
-    }
-    updater_->accumulate(step.loss, /*weight=*/1, /*ends_window=*/true);
-    // The output may be a view of a parameter, which is about to change.
-    if (step.output.defined()) {
-      step.output = step.output.detach().clone();
-    }
+    Step step = compiler_.run(
+        {.name = "training_step"}, batch,
+        [&](const Batch& fields) { return compute_gradients(fields); });
     updater_->step(*optimizer_);
     return step;
   }
 
-  Step infer(const Batch& batch) {
+  Step infer(Batch batch) {
     const Tuning::Scope tuned(tuning_);
     const EvalModeGuard eval_mode(module());
     const at::NoGradGuard no_grad;
-    return forward(batch);
+    return compiler_.run({.name = "inference"}, batch,
+                         [&](const Batch& fields) { return forward(fields); });
   }
 
   double seconds_for(int64_t steps, const Batch& batch,
@@ -94,6 +92,25 @@ class ParitySide {
   }
 
  private:
+  Step compute_gradients(const Batch& batch) {
+    updater_->begin_window(*optimizer_);
+
+    Step step = forward(batch);
+    if (!step.loss.defined() || step.loss.numel() != 1 ||
+        !step.loss.requires_grad()) {
+      throw Error(fmt::format(
+          "TrainingStepper: Step::loss is {}, expected a scalar that depends "
+          "on a parameter",
+          describe(step.loss)));
+    }
+    updater_->accumulate(step.loss, /*weight=*/1, /*ends_window=*/true);
+    // The output may be a view of a parameter, which is about to change.
+    if (step.output.defined()) {
+      step.output = step.output.detach().clone();
+    }
+    return step;
+  }
+
   Step forward(const Batch& batch) const {
     const ProcessSettingsGuard types(
         {.default_type = placement_.precision.storage_type});
@@ -113,6 +130,7 @@ class ParitySide {
   std::shared_ptr<Trainable> model_;
   Placement placement_;
   Tuning tuning_;
+  Compiler compiler_;
   std::optional<Optimizer> optimizer_;
   std::optional<Updater> updater_;
 };

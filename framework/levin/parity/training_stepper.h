@@ -22,6 +22,10 @@ struct ParityBackend {
 
   /// Whether the tuned path is on, as with trainer.tuned.
   bool tuned = false;
+
+  /// Whether the step is recorded and replayed, as with trainer.compile set to
+  /// "strict". The first three steps are recordings.
+  bool compiled = false;
 };
 
 struct TrainingStepperOptions {

@@ -1,77 +1,19 @@
-// The tuned path against "tuned": false, on shapes that nobody tuned for. It
-// goes through a Stepper, which pays for entering the tuned path on every step.
+// The tuned path against "tuned": false, and the compiled step against the
+// eager one. It goes through a Stepper, which pays for entering a run on every
+// step.
+#include "../../support/sweep_models.h"
 #include "studies.h"
 
 namespace bench {
 namespace {
 
-namespace nn = torch::nn;
-
-struct Shape {
-  std::string name;
-  std::vector<int64_t> sample;
-  std::function<nn::Sequential()> make;
-  bool varies_batch_size = false;
-};
-
-Shape dense(int64_t in, int64_t hidden, int64_t out) {
-  return {fmt::format("dense {}-{}-{}", in, hidden, out), {in}, [=] {
-            return nn::Sequential(nn::Linear(in, hidden), nn::Tanh(),
-                                  nn::Linear(hidden, out));
-          }};
-}
-
-Shape convolution(const std::string& name, std::vector<int64_t> sample,
-                  const nn::Conv2dOptions& options) {
-  return {name, std::move(sample), [=] {
-            const int64_t channels = options.out_channels();
-            return nn::Sequential(nn::Conv2d(options),
-                                  nn::BatchNorm2d(channels), nn::ReLU(),
-                                  nn::MaxPool2d(2), nn::Conv2d(channels, 6, 1),
-                                  nn::AdaptiveAvgPool2d(1), nn::Flatten());
-          }};
-}
-
-class Attention : public nn::Module {
- public:
-  torch::Tensor forward(const torch::Tensor& tokens) {
-    return layer_(tokens.transpose(0, 1)).mean(0);
-  }
-
- private:
-  nn::TransformerEncoderLayer layer_ = register_module(
-      "layer",
-      nn::TransformerEncoderLayer(
-          nn::TransformerEncoderLayerOptions(30, 3).dim_feedforward(50)));
-};
-
-std::vector<Shape> shapes() {
-  Shape varying = dense(131, 257, 11);
-  varying.name = "a new size each step";
-  varying.varies_batch_size = true;
-  return {dense(3, 7, 2),
-          dense(33, 65, 17),
-          dense(257, 513, 31),
-          dense(2001, 5, 3),
-          dense(5, 1023, 5),
-          varying,
-          convolution("conv 1x15x15 to 5", {1, 15, 15}, {1, 5, 3}),
-          convolution("conv 3x17x9 to 17", {3, 17, 9}, {3, 17, 5}),
-          convolution("conv 3x9x11 to 16", {3, 9, 11}, {3, 16, 3}),
-          convolution("conv 33x5x5 to 35", {33, 5, 5}, {33, 35, 3}),
-          convolution("depthwise 19x7x7", {19, 7, 7},
-                      nn::Conv2dOptions(19, 19, 3).groups(19)),
-          {"attention 7x30", {7, 30}, [] {
-             return nn::Sequential(std::make_shared<Attention>());
-           }}};
-}
+using sweep::Shape;
 
 class SweepSide {
  public:
-  SweepSide(const Shape& shape, bool is_tuned)
+  SweepSide(const Shape& shape, const levin::Options& config)
       : model_(shape.make()),
-        stepper_(model_, levin::Options().with("trainer.tuned",
-                                               is_tuned ? "true" : "false")),
+        stepper_(model_, config),
         varies_(shape.varies_batch_size) {}
 
   void train(const levin::Batch& batch, int64_t steps) {
@@ -93,41 +35,40 @@ class SweepSide {
   int64_t taken_ = 0;
 };
 
-/// The tuned path's time, as a share of the stock path's.
-double time_ratio(const Shape& shape, int64_t batch_size) {
+/// The time with a key on, as a share of the time with it off.
+double time_ratio(const std::string& key, const Shape& shape,
+                  int64_t batch_size) {
   constexpr double kSecondsInTurn = 0.005;
   auto sizes = shape.sample;
   sizes.insert(sizes.begin(), batch_size);
   const auto batch = random_samples(sizes);
 
-  SweepSide tuned(shape, true);
-  SweepSide stock(shape, false);
-  tuned.train(batch, 2);
-  stock.train(batch, 2);
-  const double step_seconds = seconds_of([&] { stock.train(batch, 1); });
+  SweepSide on(shape, levin::Options().with("trainer." + key, "true"));
+  SweepSide off(shape, levin::Options().with("trainer." + key, "false"));
+  on.train(batch, 4);
+  off.train(batch, 2);
+  const double step_seconds = seconds_of([&] { off.train(batch, 1); });
   const auto steps = static_cast<int64_t>(kSecondsInTurn / step_seconds) + 1;
 
   return in_turns(
       step_seconds > 4 * kSecondsInTurn ? 7 : 21,
-      [&] { tuned.train(batch, steps); }, [&] { stock.train(batch, steps); },
+      [&] { on.train(batch, steps); }, [&] { off.train(batch, steps); },
       std::divides());
 }
 
-}  // namespace
-
-void study_sweep() {
+void show_sweep(const std::string& key) {
   constexpr std::array kBatchSizes = {1, 2, 7, 33, 255, 1000, 4096};
   std::vector<double> ratios;
 
   for (const int threads : {1, 2}) {
     torch::set_num_threads(threads);
-    fmt::print("{:24}{:6}\n", fmt::format("tuned/stock, {} thread", threads),
+    fmt::print("{:26}{:6}\n", fmt::format("{} on/off, {} thread", key, threads),
                fmt::join(kBatchSizes, ""));
-    for (const auto& shape : shapes()) {
-      fmt::print("  {:22}", shape.name);
+    for (const auto& shape : sweep::shapes()) {
+      fmt::print("  {:24}", shape.name);
       for (const int batch_size : kBatchSizes) {
         fmt::print("{:6.2f}",
-                   ratios.emplace_back(time_ratio(shape, batch_size)));
+                   ratios.emplace_back(time_ratio(key, shape, batch_size)));
       }
       fmt::print("\n");
     }
@@ -137,6 +78,13 @@ void study_sweep() {
       median(ratios), std::ranges::max(ratios),
       std::ranges::count_if(ratios, [](double ratio) { return ratio > 1.05; }),
       ratios.size());
+}
+
+}  // namespace
+
+void study_sweep() {
+  show_sweep("tuned");
+  show_sweep("compile");
 }
 
 }  // namespace bench

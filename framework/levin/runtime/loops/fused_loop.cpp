@@ -45,22 +45,34 @@ template <typename Visit>
   }
 }
 
+/// Stretches are often short, so this writes whole chunks where it can. What it
+/// writes too much is overwritten, or lands in the register's padding.
 template <typename Element>
 [[gnu::always_inline]] inline void gather_as(const Walk& walk,
-                                             const Element* from, int64_t begin,
-                                             int64_t count, float* to) {
+                                             const Element* __restrict from,
+                                             int64_t begin, int64_t count,
+                                             float* __restrict to) {
+  constexpr int64_t kChunk = 16;
   const int64_t stride = walk.axes.front().stride;
-  for_each_stretch(
-      walk, begin, count,
-      [&](int64_t offset, int64_t position, int64_t length) {
-        if (stride == 0) {
-          std::fill_n(to + position, length, static_cast<float>(from[offset]));
-          return;
-        }
-        for (int64_t i = 0; i < length; ++i) {
-          to[position + i] = static_cast<float>(from[offset + (i * stride)]);
-        }
-      });
+  const auto repeat = [&](int64_t offset, int64_t position, int64_t length) {
+    const auto value = static_cast<float>(from[offset]);
+    for (int64_t i = 0; i < length; i += kChunk) {
+      std::fill_n(to + position + i, kChunk, value);
+    }
+  };
+  const auto copy = [&](int64_t offset, int64_t position, int64_t length) {
+    int64_t i = 0;
+    for (; stride == 1 && i + kChunk <= length; i += kChunk) {
+      for (int64_t lane = i; lane < i + kChunk; ++lane) {
+        to[position + lane] = static_cast<float>(from[offset + lane]);
+      }
+    }
+    for (; i < length; ++i) {
+      to[position + i] = static_cast<float>(from[offset + (i * stride)]);
+    }
+  };
+  stride == 0 ? for_each_stretch(walk, begin, count, repeat)
+              : for_each_stretch(walk, begin, count, copy);
 }
 
 template <typename Element>

@@ -54,7 +54,7 @@ LEVIN_VECTORISED void log_softmax_rows(Rows rows, const float* input,
   for (int64_t row = 0; row < rows.count; ++row) {
     const float largest = largest_of(input, rows.length);
     const auto log_sum =
-        static_cast<float>(std::log(sum_of({output, output + rows.length})));
+        std::log(static_cast<float>(sum_of({output, output + rows.length})));
     for (int64_t i = 0; i < rows.length; ++i) {
       output[i] = (input[i] - largest) - log_sum;
     }
