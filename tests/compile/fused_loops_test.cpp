@@ -70,9 +70,14 @@ std::string check_function(const Elementwise& function,
   return profile.text();
 }
 
-const std::vector<std::pair<std::string, Elementwise>>& formulas() {
+struct Formula {
+  std::string name;
+  Elementwise function;
+};
+
+const std::vector<Formula>& formulas() {
   using T = const Tensor&;
-  static const std::vector<std::pair<std::string, Elementwise>> all = {
+  static const std::vector<Formula> all = {
       {"add", [](T a, T b) { return a + b + 0.1; }},
       {"sub", [](T a, T b) { return a - b - 3; }},
       {"rsub", [](T a, T) { return at::rsub(a, 0.3); }},
