@@ -39,7 +39,7 @@ Tensor tricky(const std::vector<int64_t>& sizes) {
 /// Returns the profiler's account of the compiled run.
 std::string check_function(const Elementwise& function,
                            const std::vector<int64_t>& sizes) {
-  constexpr int kSteps = 6;
+  constexpr int kSteps = 7;
   const auto outputs_of = [&](const std::string& mode) {
     Calculator model(function);
     levin::Stepper stepper(

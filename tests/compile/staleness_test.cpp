@@ -307,6 +307,34 @@ TEST_CASE("a loss that is not finite does not reach the weights in a replay") {
   CHECK(gap(session.model->head->weight, before) > 0);
 }
 
+TEST_CASE("a read through const_data_ptr is found before the first replay") {
+  // Up to step 20 the read changes nothing that two recordings could show.
+  Trial<> trial = with_step([](Probe& model, const Batch& batch) {
+    model.log("sum", batch["x"].sum(), {.on_epoch = true});
+    model.kept.mul_(0.9);
+    const Tensor noise = torch::rand({});
+    const Tensor labels = batch["y"].cpu();
+    const bool is_flagged = labels.const_data_ptr<int64_t>()[0] == 2;
+    return model.scaled(batch, model.kept * noise * (is_flagged ? 5 : 1));
+  });
+  trial.program = [](Session<>& session) {
+    while (session.steps < 30) {
+      const Batch batch = batch_for(session.steps);
+      batch["y"][0] = session.steps == 20 ? 2 : 0;
+      session.step(batch);
+    }
+  };
+  if (TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 14) {
+    SKIP("this LibTorch may have no way to see such a read");
+  }
+
+  trial.mode = "true";
+  CHECK_THAT(check_twins(trial).notices, ContainsSubstring("data_ptr()"));
+  Session<> strict(quiet(R"({"trainer": {"compile": "strict"}})"),
+                   trial.set_up);
+  CHECK_THROWS_WITH(trial.program(strict), ContainsSubstring("data_ptr()"));
+}
+
 TEST_CASE("the profiler says how each step ran, and why it was recorded") {
   const CapturedErrors errors;
   Session<> session(quiet(R"({"trainer": {"compile": true},

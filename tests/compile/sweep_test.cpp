@@ -48,5 +48,5 @@ TEST_CASE("the sweep's models train as on the stock kernels when compiled") {
     CHECK_NOTHROW(stepper.run(
         1, {{"x", torch::randn(sizes)}, {"y", torch::randint(2, {33})}}));
   }
-  CHECK(dynamic_cast<SweepClassifier&>(stepper.candidate()).calls == 3);
+  CHECK(dynamic_cast<SweepClassifier&>(stepper.candidate()).calls == 4);
 }

@@ -5,6 +5,7 @@
 
 #include <levin/compile/batch_form.h>
 #include <levin/compile/compiled_step.h>
+#include <levin/compile/record/tripwire.h>
 #include <levin/core/error.h>
 #include <levin/core/extent_reads.h>
 
@@ -26,20 +27,32 @@ constexpr int64_t kGrowthOfSpotChecks = 4;
 }  // namespace
 
 Step CompiledStep::run(const StepCall& call, Batch& batch, StepBody body) {
-  if (cause_of_giving_up_ || c10::InferenceMode::is_enabled()) {
-    ++eager_steps_;
-    return body(batch);
+  FieldCopies copies(batch, /*copies_all=*/false);
+  std::optional<Step> step;
+  if (!cause_of_giving_up_ && !c10::InferenceMode::is_enabled()) {
+    step = replay_or_record(call, batch, body);
   }
+  if (!step) {
+    ++eager_steps_;
+    step = body(batch);
+  }
+  copies.write_back();
+  return std::move(*step);
+}
+
+std::optional<Step> CompiledStep::replay_or_record(const StepCall& call,
+                                                   Batch& batch,
+                                                   StepBody body) {
   if (!invalidation_.empty()) {
     apply_invalidation();
   }
 
   Form& form = form_for(call, batch);
-  FieldCopies copies(batch, /*copies_all=*/false);
   std::string_view reason = "a new form of batch";
   Candidate* candidate = find_plan(form, batch, reason);
-  if (candidate != nullptr && candidate->is_confirmed &&
-      !candidate->is_in_doubt && candidate->replays < candidate->next_check) {
+  const bool is_confirmed = candidate != nullptr && candidate->is_confirmed;
+  if (is_confirmed && candidate->is_audited && !candidate->is_in_doubt &&
+      candidate->replays < candidate->next_check) {
     form.has_paid = true;
     form.recordings_since_replay = 0;
     return replay(*candidate, call, batch);
@@ -49,29 +62,28 @@ Step CompiledStep::run(const StepCall& call, Batch& batch, StepBody body) {
   const bool is_worth_it =
       form.sightings++ >= form.patience || recordings_.empty();
   if (!is_worth_it || (candidate == nullptr && plan_count() >= kMostPlans)) {
-    ++eager_steps_;
-    Step step = body(batch);
-    copies.write_back();
-    return step;
+    return std::nullopt;
   }
   if (candidate == nullptr &&
       ++form.recordings_since_replay > kRecordingsAllowedWithoutReplay) {
     give_up(
         fmt::format("must be recorded again and again because of {}", reason));
-    Step step = run(call, batch, body);
-    copies.write_back();
-    return step;
+    return std::nullopt;
   }
 
   ++recordings_[reason];
   const int64_t earlier_reads = extent_reads();
-  auto result = record(batch, body);
-  copies.write_back();
+  auto result = record(batch, body, is_confirmed && !candidate->is_audited);
+  if (!result) {
+    give_up(std::string(kRawAccess));
+    return std::nullopt;
+  }
+
   Outcome outcome = std::exchange(outcome_, {});
-  if (auto* recording = std::get_if<Recording>(&result)) {
+  if (auto* recording = std::get_if<Recording>(&*result)) {
     take(std::move(*recording), form, candidate, call);
   } else {
-    take(std::get<Refusal>(result), candidate, call);
+    take(std::get<Refusal>(*result), candidate, call);
   }
   if (extent_reads() != earlier_reads && !std::exchange(reads_extents_, true)) {
     forms_.clear();
@@ -126,9 +138,9 @@ CompiledStep::Candidate* CompiledStep::find_plan(Form& form, const Batch& batch,
       reason = *changed;
       ++next;
     } else {
-      reason = next->is_in_doubt    ? last_invalidation_
-               : next->is_confirmed ? "a spot check"
-                                    : "confirming a recording";
+      reason = next->is_in_doubt  ? last_invalidation_
+               : next->is_audited ? "a spot check"
+                                  : "confirming a recording";
       next->was_used = true;
       return &*next;
     }
@@ -147,24 +159,30 @@ Step CompiledStep::replay(Candidate& candidate, const StepCall& call,
   return std::exchange(outcome_.step, {});
 }
 
-std::variant<Recording, Refusal> CompiledStep::record(Batch& batch,
-                                                      StepBody body) {
+std::optional<std::variant<Recording, Refusal>> CompiledStep::record(
+    Batch& batch, StepBody body, bool audits) {
   Batch own = batch;
   FieldCopies copies(own, /*copies_all=*/true);
 
   const bool is_strict = options_.mode == CompileMode::kStrict;
   Recorder recorder({.device = options_.device,
                      .strict_name = is_strict ? name_ : "",
-                     .generators = generators_});
+                     .generators = generators_,
+                     .audits = audits});
   recorder.add_fields(own);
   options_.declare();
 
   const auto keep = [this](const Batch& fields, const Step& step) {
     outcome_ = {.batch = fields, .step = step};
   };
-  {
+  try {
     const Step step = body(own);
     on_host({"the step's result", Timing::kAfter}, keep, own, step);
+  } catch (const std::exception& error) {
+    if (recorder.undo_after(error)) {
+      return std::nullopt;
+    }
+    throw;
   }
 
   // A tensor of the step that is still alive after this has been kept.
@@ -185,7 +203,8 @@ void CompiledStep::take(Recording recording, Form& form, Candidate* candidate,
   if (!change) {
     failures_in_a_row_ = 0;
     candidate->plan->set_guards(std::move(recording.guards));
-    form.has_paid = form.has_paid || !candidate->is_confirmed;
+    form.has_paid = form.has_paid || !candidate->is_audited;
+    candidate->is_audited = candidate->is_confirmed;
     candidate->is_confirmed = true;
     candidate->is_in_doubt = false;
     candidate->unchecked_since.reset();
@@ -209,7 +228,7 @@ void CompiledStep::take(Recording recording, Form& form, Candidate* candidate,
 void CompiledStep::take(const Refusal& refusal, Candidate* candidate,
                         const StepCall& call) {
   if (candidate != nullptr) {
-    candidate->is_confirmed = false;
+    candidate->is_confirmed = candidate->is_audited = false;
     if (const auto first = std::exchange(candidate->unchecked_since, {})) {
       fail_stale(*first, call, "it now " + refusal.cause);
     }

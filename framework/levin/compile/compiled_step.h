@@ -31,6 +31,10 @@ class CompiledStep {
     /// Whether the latest recording was equal to the one before.
     bool is_confirmed = false;
 
+    /// Whether one more recording has looked for reads that only an Audit sees.
+    /// That may cost a step its start, so it waits until all else has passed.
+    bool is_audited = false;
+
     /// Whether the program may have changed the step since then.
     bool is_in_doubt = false;
     bool was_used = true;  // since the invalidation before the last
@@ -62,6 +66,10 @@ class CompiledStep {
     Step step;
   };
 
+  /// Returns nullopt if the step is still to be run, eagerly.
+  std::optional<Step> replay_or_record(const StepCall& call, Batch& batch,
+                                       StepBody body);
+
   void apply_invalidation();
   Form& form_for(const StepCall& call, const Batch& batch);
 
@@ -70,7 +78,11 @@ class CompiledStep {
                        std::string_view& reason);
 
   Step replay(Candidate& candidate, const StepCall& call, Batch& batch);
-  std::variant<Recording, Refusal> record(Batch& batch, StepBody body);
+
+  /// Returns nullopt if an audit has stopped the step, and has undone it.
+  std::optional<std::variant<Recording, Refusal>> record(Batch& batch,
+                                                         StepBody body,
+                                                         bool audits);
 
   /// These two act on the result of a recording.
   void take(Recording recording, Form& form, Candidate* candidate,

@@ -154,7 +154,7 @@ void compile::record_host_call(const HostCallName& call,
                                   .object = call.object,
                                   .timing = call.timing,
                                   .work = std::move(work)},
-                                 tensors);
+                                 tensors, call.is_awaited);
 }
 
 }  // namespace levin::detail

@@ -96,6 +96,9 @@ struct HostCallName {
 
   /// What the call acts on, if a step could act on another.
   const void* object = nullptr;
+
+  /// Whether the code after it uses what it has done.
+  bool is_awaited = false;
 };
 
 namespace compile {

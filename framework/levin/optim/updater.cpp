@@ -47,7 +47,8 @@ Updater::Updater(std::shared_ptr<GradientReducer> reducer,
 void Updater::begin_window(Optimizer& optimizer) {
   notify(&UpdateListener::before_zero_grad, optimizer);
   optimizer.zero_grad();
-  on_host({"a new window", Timing::kAfter, this}, [this] { window_ = {}; });
+  on_host({"a new window", Timing::kAfter, this, /*is_awaited=*/true},
+          [this] { window_ = {}; });
 }
 
 void Updater::accumulate(const at::Tensor& loss, double weight,
@@ -60,8 +61,9 @@ void Updater::accumulate(const at::Tensor& loss, double weight,
     }
     window_.weight += added;
   };
-  on_host({"adding a batch of weight", Timing::kAfter, this}, add_to_window,
-          weight);
+  on_host(
+      {"adding a batch of weight", Timing::kAfter, this, /*is_awaited=*/true},
+      add_to_window, weight);
 
   scaled_backward(loss,
                   {.factor = window_.factor == 0 ? 1 : weight / window_.factor,

@@ -24,7 +24,7 @@ struct ParityBackend {
   bool tuned = false;
 
   /// Whether the step is recorded and replayed, as with trainer.compile set to
-  /// "strict". The first three steps are recordings.
+  /// "strict". The first four steps are recordings.
   bool compiled = false;
 };
 

@@ -21,6 +21,7 @@ bool is_one_number(const at::Tensor& tensor) {
 }  // namespace
 
 BufferTable::~BufferTable() {
+  set_sealing(false);
   for (const Entry& entry : entries_) {
     if (entry.is_armed) {
       remove_tripwire(entry.storage);
@@ -125,10 +126,11 @@ void BufferTable::disarm(BufferId buffer) {
   Entry& entry = entries_[buffer];
   if (std::exchange(entry.is_armed, false)) {
     disarmed_.push_back(buffer);
+    if (seals_) {
+      set_sealed(entry.storage, false);
+    }
     if (remove_tripwire(entry.storage)) {
-      throw Refusal{.cause =
-                        "reaches a tensor's memory through data_ptr() or "
-                        "accessor()"};
+      throw Refusal{.cause = std::string(kRawAccess)};
     }
   }
 }
@@ -146,6 +148,20 @@ void BufferTable::rearm() {
     if (entry.storage && !entry.is_armed &&
         tape_.buffers[id].kind != Kind::kState) {
       entry.is_armed = set_tripwire(entry.storage);
+      if (entry.is_armed && seals_) {
+        set_sealed(entry.storage, true);
+      }
+    }
+  }
+}
+
+void BufferTable::set_sealing(bool seals) {
+  if (std::exchange(seals_, seals) == seals) {
+    return;
+  }
+  for (const Entry& entry : entries_) {
+    if (entry.is_armed) {
+      set_sealed(entry.storage, seals);
     }
   }
 }

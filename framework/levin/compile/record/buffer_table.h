@@ -43,6 +43,9 @@ class BufferTable {
   void disarm_all();
   void rearm();
 
+  /// While this is on, a buffer with a tripwire is also sealed.
+  void set_sealing(bool seals);
+
   /// Lets go of the storages that nobody else holds.
   void sweep();
 
@@ -76,6 +79,7 @@ class BufferTable {
   std::vector<Entry> entries_;  // one for each buffer
   std::unordered_map<const c10::StorageImpl*, BufferId> live_;
   std::vector<BufferId> disarmed_;
+  bool seals_ = false;
 };
 
 }  // namespace levin::detail::compile

@@ -6,6 +6,7 @@
 
 #include <levin/compile/record/operators.h>
 #include <levin/compile/record/recorder.h>
+#include <levin/compile/record/tripwire.h>
 #include <levin/core/error.h>
 #include <levin/core/extent_reads.h>
 #include <levin/core/tensors.h>
@@ -91,10 +92,14 @@ class Recorder::Pause {
 
 Recorder::Recorder(const RecorderOptions& options) : options_(options) {
   const Pause pause(*this);
-  random_.watch(global_generator());
-  random_.watch(global_generator(options.device));
+  if (options.audits) {
+    audit_.emplace();
+    buffers_.set_sealing(true);
+  }
+  watch_generator(global_generator());
+  watch_generator(global_generator(options.device));
   for (const at::Generator& generator : options.generators) {
-    random_.watch(generator);
+    watch_generator(generator);
   }
   if (!claim_recording_key()) {
     refusal_ = {.cause =
@@ -122,9 +127,35 @@ void Recorder::attempt(c10::function_ref<void()> work) {
   } catch (const Refusal& refusal) {
     refusal_ = refusal;
   }
+  end_audit();
   if (!options_.strict_name.empty() && !refusal_->may_pass) {
     throw Error(fmt::format("trainer.compile is \"strict\", but {} {}",
                             options_.strict_name, refusal_->cause));
+  }
+}
+
+void Recorder::end_audit() {
+  buffers_.set_sealing(false);
+  if (const auto audit = std::exchange(audit_, std::nullopt)) {
+    audit->catch_up();
+  }
+}
+
+bool Recorder::undo_after(const std::exception& error) {
+  if (!audit_ || message_of(error).find(kRawAccess) == std::string::npos) {
+    return false;
+  }
+  refusal_ = {.cause = std::string(kRawAccess)};
+  const Pause pause(*this);
+  buffers_.set_sealing(false);
+  std::exchange(audit_, std::nullopt)->undo();
+  return true;
+}
+
+void Recorder::watch_generator(const at::Generator& generator) {
+  random_.watch(generator);
+  if (audit_) {
+    audit_->keep_state(generator);
   }
 }
 
@@ -152,6 +183,9 @@ void Recorder::add_fields(const Batch& batch) {
 void Recorder::watch_gradient(const at::Tensor& parameter) {
   const Pause pause(*this);
   gradients_.watch(parameter);
+  if (audit_ && parameter.is_leaf()) {
+    audit_->keep_gradient(parameter);
+  }
 }
 
 ValueId Recorder::use(const at::Tensor& tensor) {
@@ -224,6 +258,10 @@ void Recorder::add_arguments(Operation& call,
         targets.push_back({.tensor = tensor, .geometry = Geometry::of(tensor)});
         call.written.push_back(recording_.tape.values[value].buffer);
         buffers_.note_write(call.written.back());
+        if (audit_ && recording_.tape.buffers[call.written.back()].kind !=
+                          Buffer::Kind::kTemporary) {
+          audit_->keep_elements(tensor);
+        }
       }
     });
     call.arguments.push_back(without_tensors(arguments[i]));
@@ -268,7 +306,7 @@ void Recorder::watch_generators(const Operation& call) {
   for (const c10::IValue& argument : call.arguments) {
     if (argument.isGenerator() &&
         std::ranges::count(options_.generators, argument.toGenerator()) == 0) {
-      random_.watch(options_.generators.emplace_back(argument.toGenerator()));
+      watch_generator(options_.generators.emplace_back(argument.toGenerator()));
     }
   }
   random_.check();
@@ -290,9 +328,12 @@ bool Recorder::stays_on_device(const Operation& call) const {
          std::ranges::all_of(tape.results_of(call), is_on_device);
 }
 
-void Recorder::call_host(HostCall call,
-                         const std::vector<at::Tensor>& tensors) {
+void Recorder::call_host(HostCall call, const std::vector<at::Tensor>& tensors,
+                         bool is_awaited) {
   const Pause pause(*this);
+  if (call.timing != Timing::kAfter || is_awaited) {
+    end_audit();
+  }
   const bool cuts = call.timing == Timing::kInPlace;
   call.has_gradients = c10::GradMode::is_enabled();
 
@@ -311,7 +352,15 @@ void Recorder::call_host(HostCall call,
     }
   });
 
-  call.work(refusal_ ? tensors : given);
+  if (audit_) {
+    audit_->put_off(
+        [work = call.work, has_gradients = call.has_gradients, given] {
+          const c10::AutoGradMode mode(has_gradients);
+          work(given);
+        });
+  } else {
+    call.work(refusal_ ? tensors : given);
+  }
 
   attempt([&] {
     recording_.tape.instructions.emplace_back(std::move(call));
@@ -373,6 +422,7 @@ int64_t Recorder::read_values(std::string_view subject, const Batch& batch,
 
 std::variant<Recording, Refusal> Recorder::finish() {
   const Pause pause(*this);
+  end_audit();
   attempt([&] {
     random_.check();
     gradients_.end_stretch();

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include <levin/compile/record/audit.h>
 #include <levin/compile/record/gradient_watch.h>
 #include <levin/compile/record/random_watch.h>
 #include <levin/compile/record/reading.h>
@@ -22,6 +23,10 @@ struct RecorderOptions {
 
   /// The generators that earlier recordings have drawn from. It adds to them.
   std::vector<at::Generator>& generators;
+
+  /// Whether to look for reads through const_data_ptr() too, up to the first
+  /// call to the host that cannot wait. Such a read throws.
+  bool audits = false;
 };
 
 /// Records what this thread does while it lives. The step runs as it always
@@ -45,7 +50,8 @@ class Recorder {
   void add_fields(const Batch& batch);
 
   // These serve host_calls.h.
-  void call_host(HostCall call, const std::vector<at::Tensor>& tensors);
+  void call_host(HostCall call, const std::vector<at::Tensor>& tensors,
+                 bool is_awaited);
   at::Tensor feed(std::function<at::Tensor()> source);
   int64_t read_values(std::string_view subject, const Batch& batch,
                       const at::Tensor& tensor, const ValueReader& read);
@@ -53,6 +59,9 @@ class Recorder {
   void refuse(std::string cause);
   Guards& guards() { return recording_.guards; }
   bool has_been_cut() const { return has_been_cut_; }
+
+  /// If the audit has caused the error, this undoes the step and returns true.
+  bool undo_after(const std::exception& error);
 
   /// Call it once the step's own tensors are gone.
   std::variant<Recording, Refusal> finish();
@@ -72,6 +81,8 @@ class Recorder {
   /// Runs a part of the recorder's own work, unless the step has been refused.
   void attempt(c10::function_ref<void()> work);
 
+  void end_audit();
+  void watch_generator(const at::Generator& generator);
   ValueId use(const at::Tensor& tensor);
   void add_arguments(Operation& call, c10::ArrayRef<c10::IValue> arguments,
                      std::vector<Target>& targets);
@@ -85,6 +96,7 @@ class Recorder {
   BufferTable buffers_{recording_.tape};
   GradientWatch gradients_{recording_.tape, buffers_};
   RandomWatch random_;
+  std::optional<Audit> audit_;
   std::optional<Refusal> refusal_;
   bool has_been_cut_ = false;
 };

@@ -3,6 +3,22 @@
 #include <levin/compile/record/tripwire.h>
 
 namespace levin::detail::compile {
+namespace {
+
+template <typename StorageImpl>
+void set_sealed_if_possible(StorageImpl& impl, bool is_sealed) {
+  if constexpr (requires { impl.clear_data_ptr_access_error_msg_(); }) {
+    is_sealed ? impl.release_data_and_set_meta_custom_data_ptr_error_msg_(
+                    std::string(kRawAccess))
+              : impl.clear_data_ptr_access_error_msg_();
+  }
+}
+
+}  // namespace
+
+void set_sealed(const c10::Storage& storage, bool is_sealed) {
+  set_sealed_if_possible(*storage.unsafeGetStorageImpl(), is_sealed);
+}
 
 #if __has_include(<c10/core/StorageMaterializer.h>)
 

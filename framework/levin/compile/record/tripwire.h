@@ -2,6 +2,8 @@
 // and accessor() do. What it did there is no operation, and cannot be recorded.
 #pragma once
 
+#include <string_view>
+
 #include <c10/core/Storage.h>
 
 namespace levin::detail::compile {
@@ -11,5 +13,13 @@ bool set_tripwire(const c10::Storage& storage);
 
 /// Removes a tripwire, and returns whether it had been tripped.
 bool remove_tripwire(const c10::Storage& storage);
+
+constexpr std::string_view kRawAccess =
+    "reaches a tensor's memory through data_ptr() or accessor()";
+
+/// A tripwire misses const_data_ptr(). While a storage is sealed, any access
+/// throws an error that has kRawAccess in its text. On an older LibTorch, which
+/// could not lift the seal again, this does nothing.
+void set_sealed(const c10::Storage& storage, bool is_sealed);
 
 }  // namespace levin::detail::compile

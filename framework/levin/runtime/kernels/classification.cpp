@@ -86,6 +86,7 @@ std::optional<Routine> normalization_backward(
 /// A mean negative log-likelihood without class weights.
 struct Likelihood {
   Rows rows;
+  int64_t target_stride;
   int64_t ignored_class;
 
   /// The arguments are (input, target, weight, reduction, ignore_index).
@@ -95,12 +96,13 @@ struct Likelihood {
     const bool has_weights =
         arguments[2].isTensor() && arguments[2].toTensor().defined();
     if (!is_small_row(input, kFewElements) || input.dim() != 2 ||
-        target.scalar_type() != at::kLong || !target.is_contiguous() ||
+        target.scalar_type() != at::kLong ||
         !target.sizes().equals({input.size(0)}) || has_weights ||
         arguments[3].toInt() != at::Reduction::Mean) {
       return std::nullopt;
     }
     return Likelihood{.rows = {input.size(0), input.size(1)},
+                      .target_stride = target.stride(0),
                       .ignored_class = arguments[4].toSymInt().expect_int()};
   }
 
@@ -108,7 +110,7 @@ struct Likelihood {
   template <typename Visit>
   void for_each_target(const int64_t* targets, const Visit& visit) const {
     for (int64_t row = 0; row < rows.count; ++row) {
-      const int64_t target = targets[row];
+      const int64_t target = targets[row * target_stride];
       if (target != ignored_class) {
         TORCH_CHECK_INDEX(target >= 0 && target < rows.length, "Target ",
                           target, " is out of bounds.");
