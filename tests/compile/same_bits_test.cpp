@@ -258,6 +258,40 @@ TEST_CASE("the compiled step works with the trainer's keys") {
                   .program = [](Session<>& session) { session.train(60); }});
 }
 
+TEST_CASE("autocast reaches the products inside a replayed kernel") {
+  check_compiles<Layers>(
+      {.config =
+           R"({"trainer": {"precision": "bf16-mixed", "accelerator": "cpu"}})",
+       .set_up = [](Layers& model) {
+         auto layer = model.add(nn::Bilinear(4, 4, 3));
+         model.forward = [layer](const Tensor& x) mutable {
+           return layer(x, x.flip(1));
+         };
+       }});
+}
+
+TEST_CASE("inference tensors compile, in the batch and from a teacher") {
+  Trial<> trial = with_step([](Probe& model, const Batch& batch) {
+    const Tensor hint = [&] {
+      const c10::InferenceMode inference;
+      const Tensor images = batch["x"].view({1, 1, 6, 4});
+      return at::conv2d(images, torch::ones({16, 1, 1, 1}, device())).mean();
+    }();
+    return Step{.loss =
+                    (model.forward(batch["x"].clone()) - hint).square().mean()};
+  });
+  trial.config = R"({"trainer": {"channels_last": true}})";
+  trial.program = [](Session<>& session) {
+    while (session.steps < 30) {
+      session.step([&] {
+        const c10::InferenceMode inference;
+        return batch_for(session.steps);
+      }());
+    }
+  };
+  check_compiles(trial);
+}
+
 TEST_CASE("the shipped terms compile") {
   const std::string terms = GENERATE(
       R"("regularizers": [{"name": "l1"}, {"name": "l2"},

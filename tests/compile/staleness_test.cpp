@@ -69,6 +69,14 @@ TEST_CASE("a step that cannot be replayed runs eagerly, after one notice") {
        [](Probe& model, const Batch& batch) {
          return model.scaled(batch, batch["x"].sum().item<double>());
        }},
+      {"item()",
+       [](Probe& model, const Batch& batch) {
+         const bool is_high = [&] {
+           const c10::InferenceMode inference;
+           return (batch["x"].sum() > 3).is_nonzero();
+         }();
+         return model.scaled(batch, is_high ? 2 : 1);
+       }},
       {"aten::nonzero",
        [](Probe& model, const Batch& batch) {
          return model.scaled(batch, batch["y"].nonzero().sum());
@@ -333,6 +341,22 @@ TEST_CASE("a read through const_data_ptr is found before the first replay") {
   Session<> strict(quiet(R"({"trainer": {"compile": "strict"}})"),
                    trial.set_up);
   CHECK_THROWS_WITH(trial.program(strict), ContainsSubstring("data_ptr()"));
+}
+
+TEST_CASE("a write to the memory of a field is an error") {
+  const int steps_before = GENERATE(0, 10);
+  Session<> session(quiet(R"({"trainer": {"compile": true}})"),
+                    [](Probe& probe) {
+                      probe.kept = torch::ones({6, 4}, device());
+                      probe.step = [](Probe& model, const Batch& batch) {
+                        model.kept.copy_(batch["x"] + batch["x"][0]);
+                        return model.classify(batch);
+                      };
+                    });
+  session.train(steps_before);
+  CHECK_THROWS_WITH(
+      session.step({{"x", session.model->kept}, {"y", batch_for(0)["y"]}}),
+      ContainsSubstring("shares its memory with a field"));
 }
 
 TEST_CASE("the profiler says how each step ran, and why it was recorded") {

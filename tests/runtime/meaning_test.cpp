@@ -195,7 +195,14 @@ TEST_CASE("a convolution's output has LibTorch's own layout and views") {
                                    torch::randn({32, 3, 3, 3}));
     CHECK(y.is_contiguous());
 
-    const Tensor flat = y.view({8, -1});
+    CHECK(y.as_strided({2}, {1}).equal(y[0][0][0].slice(0, 0, 2)));
+    CHECK(y.view(torch::kDouble).size(3) == 4);
+    CHECK(torch::real(torch::view_as_complex(y.view({-1, 2})))[1].equal(
+        y[0][0][0][2]));
+    CHECK(y.detach().resize_({2}).equal(y[0][0][0].slice(0, 0, 2)));
+
+    Tensor flat;
+    std::thread([&] { flat = y.view({8, -1}); }).join();
     y.fill_(5);
     CHECK(flat.min().item<double>() == 5);
     CHECK_THROWS_WITH(y.transpose(0, 1).view({-1}),

@@ -58,6 +58,49 @@ TEST_CASE("a step waits once if it writes a log row, and otherwise never") {
   }
 }
 
+TEST_CASE("a mask that comes with the batch is never read back") {
+  Session<> session(
+      with_everything_on().with("trainer.compile", GENERATE("false", "strict")),
+      [](Probe& probe) {
+        probe.step = [](Probe& model, const Batch& batch) {
+          Step step = model.classify(batch);
+          step.mask = batch["real"];
+          return step;
+        };
+      });
+  const auto train = [&] {
+    Batch batch = batch_for(session.steps);
+    batch.set("real", torch::arange(6) != session.steps % 6);
+    session.step(batch);
+  };
+
+  // The spot checks of a compiled step, which do read the mask, are over by
+  // now.
+  while (session.steps < 30) {
+    train();
+  }
+  for (int step = 30; step < 50; ++step) {
+    const Counts counts = counts_of(train);
+    INFO("step " << step << "\n" << listed(counts));
+    CHECK(counts.read_backs == (step % 10 == 9 ? 1 : 0));
+    CHECK(counts.blocking_uploads == 0);
+  }
+}
+
+TEST_CASE("a mask that is changed on the device counts as it is then") {
+  Scalar model;
+  model.step = [&](const Batch& batch) {
+    batch["real"][0].fill_(false);
+    return Step{
+        .loss = model.w * 1, .output = batch["x"], .mask = batch["real"]};
+  };
+  levin::Stepper stepper(model, quiet(R"({"regularizers": [
+      {"name": "l1"}]})"));
+  const levin::Report report = stepper.step(
+      {{"x", numbers("[1, 2, 4]")}, {"real", torch::ones({3}, torch::kBool)}});
+  CHECK(report.total().item<double>() == 6);
+}
+
 TEST_CASE("the calls for scaling and clipping do not grow with the model") {
   const auto calls = [](std::string_view config, int tensors) {
     Session<> session(quiet(config), [tensors](Probe& probe) {

@@ -76,10 +76,10 @@ class MetricsFile {
  private:
   static constexpr uint64_t kSmallFile = 1 << 16;
 
-  /// The folder may have been moved, or the file deleted or replaced.
+  /// The folder may have been moved, or the file deleted, replaced or edited.
   void follow(const fs::path& path) {
     path_ = path;
-    if (file_ && !file_->is_at(path)) {
+    if (file_ && (!file_->is_at(path) || file_->size() != bytes_)) {
       file_.reset();
     }
   }
@@ -94,6 +94,7 @@ class MetricsFile {
     try {
       file_->write(row_line(log_.columns, row));
       ++log_.rows;
+      bytes_ = file_->size();
     } catch (const WriteError&) {
       file_.reset();  // it may end in half a row
       throw;
@@ -106,7 +107,7 @@ class MetricsFile {
     log_ = rewrite_log(path_, rows_to_keep_, waiting_);
     rows_to_keep_.reset();
     waiting_.clear();
-    file_.emplace(path_, File::Mode::kAppend);
+    bytes_ = file_.emplace(path_, File::Mode::kAppend).size();
 
     // So rewriting takes at most a tenth of a run's time.
     next_rewrite_ = Clock::now() + (10 * (Clock::now() - start));
@@ -114,6 +115,7 @@ class MetricsFile {
 
   fs::path path_;
   std::optional<File> file_;
+  uint64_t bytes_ = 0;  // after the latest write
   RewrittenLog log_;
   std::optional<int64_t> rows_to_keep_;
   std::vector<CsvRow> waiting_;

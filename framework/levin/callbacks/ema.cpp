@@ -181,8 +181,9 @@ class Ema final : public Callback {
         *average = start_average(weight.value());
         continue;
       }
-      AverageGroup& group = groups[{weight->scalar_type(),
-                                    may_be_infinite_.contains(weight.key())}];
+      AverageGroup& group = groups[{
+          weight->scalar_type(),
+          !weight->requires_grad() || may_be_infinite_.contains(weight.key())}];
       group.averages.push_back(*average);
       group.weights.push_back(weight.value());
     }

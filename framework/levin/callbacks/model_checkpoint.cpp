@@ -228,6 +228,7 @@ class ModelCheckpoint final : public Monitor {
     }
 
     is_rank_due_ = false;
+    forget_deleted_files(input);
     const bool is_full = top_k_ > 0 && std::ssize(kept_) >= top_k_;
     if (std::exchange(ranked_step_, input.progress.global_step) ==
             input.progress.global_step ||
@@ -253,6 +254,15 @@ class ModelCheckpoint final : public Monitor {
     }
     plan.write.push_back(folder(input) / entry.file);
     return true;
+  }
+
+  /// Ranks must plan alike, and need not all see the files.
+  void forget_deleted_files(const MonitorInput& input) {
+    if (input.run.group().size() == 1) {
+      std::erase_if(kept_, [&](const Kept& kept) {
+        return !fs::exists(folder(input) / kept.file);
+      });
+    }
   }
 
   std::string free_name(const MonitorInput& input,

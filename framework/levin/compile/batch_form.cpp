@@ -1,11 +1,20 @@
+#include <algorithm>
 #include <utility>
 
 #include <c10/core/GradMode.h>
 
 #include <levin/compile/batch_form.h>
 #include <levin/compile/geometry.h>
+#include <levin/core/error.h>
 
 namespace levin::detail::compile {
+namespace {
+
+int64_t version_of(const at::Tensor& tensor) {
+  return tensor.is_inference() ? 0 : tensor._version();
+}
+
+}  // namespace
 
 std::string form_of(const Batch& batch, bool counts_real_rows) {
   std::string form;
@@ -39,6 +48,27 @@ std::string form_of(const Batch& batch, bool counts_real_rows) {
   return form;
 }
 
+FieldMemory::FieldMemory(const Batch& batch) {
+  for (const auto& [name, field] : batch.fields()) {
+    if (is_plain(field)) {
+      storages_.push_back(field.storage().unsafeGetStorageImpl());
+    }
+  }
+}
+
+bool FieldMemory::includes(const c10::StorageImpl* storage) const {
+  return std::ranges::count(storages_, storage) > 0;
+}
+
+void FieldMemory::check_write(const at::Tensor& target) const {
+  if (includes(target.storage().unsafeGetStorageImpl())) {
+    throw Error(
+        "trainer.compile: the step writes to a tensor that shares its memory "
+        "with a field of the batch. Put a clone() into the batch, or set "
+        "compile to false");
+  }
+}
+
 FieldCopies::FieldCopies(Batch& batch, bool copies_all) {
   for (const auto& [name, field] : batch.fields()) {
     if (!is_plain(field) || field.requires_grad()) {
@@ -46,7 +76,9 @@ FieldCopies::FieldCopies(Batch& batch, bool copies_all) {
     }
     if (copies_all || field.storage_offset() != 0 || field.is_conj() ||
         field.is_neg() || !field.is_non_overlapping_and_dense()) {
-      copies_.push_back({.original = field, .copy = field.clone()});
+      const at::Tensor copy = field.clone();
+      copies_.push_back(
+          {.original = field, .copy = copy, .version = version_of(copy)});
       batch.set(name, copies_.back().copy);
     }
   }
@@ -54,8 +86,8 @@ FieldCopies::FieldCopies(Batch& batch, bool copies_all) {
 
 void FieldCopies::write_back() {
   const c10::NoGradGuard no_grad;
-  for (const auto& [original, copy] : std::exchange(copies_, {})) {
-    if (copy._version() != 0 && copy.sizes() == original.sizes()) {
+  for (const auto& [original, copy, version] : std::exchange(copies_, {})) {
+    if (version_of(copy) != version && copy.sizes() == original.sizes()) {
       original.copy_(copy);
     }
   }

@@ -27,10 +27,11 @@ constexpr int64_t kGrowthOfSpotChecks = 4;
 }  // namespace
 
 Step CompiledStep::run(const StepCall& call, Batch& batch, StepBody body) {
+  const FieldMemory memory(batch);
   FieldCopies copies(batch, /*copies_all=*/false);
   std::optional<Step> step;
   if (!cause_of_giving_up_ && !c10::InferenceMode::is_enabled()) {
-    step = replay_or_record(call, batch, body);
+    step = replay_or_record(call, batch, memory, body);
   }
   if (!step) {
     ++eager_steps_;
@@ -42,6 +43,7 @@ Step CompiledStep::run(const StepCall& call, Batch& batch, StepBody body) {
 
 std::optional<Step> CompiledStep::replay_or_record(const StepCall& call,
                                                    Batch& batch,
+                                                   const FieldMemory& memory,
                                                    StepBody body) {
   if (!invalidation_.empty()) {
     apply_invalidation();
@@ -52,7 +54,8 @@ std::optional<Step> CompiledStep::replay_or_record(const StepCall& call,
   Candidate* candidate = find_plan(form, batch, reason);
   const bool is_confirmed = candidate != nullptr && candidate->is_confirmed;
   if (is_confirmed && candidate->is_audited && !candidate->is_in_doubt &&
-      candidate->replays < candidate->next_check) {
+      candidate->replays < candidate->next_check &&
+      !candidate->plan->overwrites(memory)) {
     form.has_paid = true;
     form.recordings_since_replay = 0;
     return replay(*candidate, call, batch);
@@ -73,7 +76,8 @@ std::optional<Step> CompiledStep::replay_or_record(const StepCall& call,
 
   ++recordings_[reason];
   const int64_t earlier_reads = extent_reads();
-  auto result = record(batch, body, is_confirmed && !candidate->is_audited);
+  auto result =
+      record(batch, memory, body, is_confirmed && !candidate->is_audited);
   if (!result) {
     give_up(std::string(kRawAccess));
     return std::nullopt;
@@ -160,7 +164,7 @@ Step CompiledStep::replay(Candidate& candidate, const StepCall& call,
 }
 
 std::optional<std::variant<Recording, Refusal>> CompiledStep::record(
-    Batch& batch, StepBody body, bool audits) {
+    Batch& batch, const FieldMemory& memory, StepBody body, bool audits) {
   Batch own = batch;
   FieldCopies copies(own, /*copies_all=*/true);
 
@@ -168,6 +172,7 @@ std::optional<std::variant<Recording, Refusal>> CompiledStep::record(
   Recorder recorder({.device = options_.device,
                      .strict_name = is_strict ? name_ : "",
                      .generators = generators_,
+                     .field_memory = memory,
                      .audits = audits});
   recorder.add_fields(own);
   options_.declare();

@@ -68,6 +68,7 @@ class CompiledStep {
 
   /// Returns nullopt if the step is still to be run, eagerly.
   std::optional<Step> replay_or_record(const StepCall& call, Batch& batch,
+                                       const FieldMemory& memory,
                                        StepBody body);
 
   void apply_invalidation();
@@ -80,9 +81,8 @@ class CompiledStep {
   Step replay(Candidate& candidate, const StepCall& call, Batch& batch);
 
   /// Returns nullopt if an audit has stopped the step, and has undone it.
-  std::optional<std::variant<Recording, Refusal>> record(Batch& batch,
-                                                         StepBody body,
-                                                         bool audits);
+  std::optional<std::variant<Recording, Refusal>> record(
+      Batch& batch, const FieldMemory& memory, StepBody body, bool audits);
 
   /// These two act on the result of a recording.
   void take(Recording recording, Form& form, Candidate* candidate,

@@ -44,7 +44,7 @@ class Comparison {
       }
     }
     if (old.inputs != fresh.inputs || old.results != fresh.results ||
-        old.has_gradients != fresh.has_gradients) {
+        old.modes != fresh.modes) {
       return name_of(old) + " has other tensors than before";
     }
     for (const Operation::Input& input : old.inputs) {

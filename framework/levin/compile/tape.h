@@ -54,6 +54,21 @@ struct Value {
   bool operator==(const Value&) const = default;
 };
 
+/// The thread's settings that a kernel may heed.
+struct Modes {
+  bool operator==(const Modes&) const = default;
+
+  /// A few kernels save work if they know that no backward pass follows.
+  bool has_gradients = false;
+  bool is_inference = false;
+  bool flushes_denormals = false;
+
+  /// Autocast is off below an operator that it has a rule for. Below any other,
+  /// it applies to the operators that the kernel calls.
+  at::DeviceType autocast_device = at::kCPU;
+  std::optional<at::ScalarType> autocast_type{};
+};
+
 /// A call of one of LibTorch's operators, below autograd.
 struct Operation {
   /// Where a tensor goes among the arguments.
@@ -73,11 +88,7 @@ struct Operation {
   std::vector<ValueId> results{};
   std::vector<BufferId> written{};
 
-  /// A few kernels save work if they know that no backward pass follows.
-  bool has_gradients = false;
-
-  /// Whether it ran under a FlushGuard.
-  bool flushes_denormals = false;
+  Modes modes{};
 
   /// Whether it gives another shape to a tensor that it writes to.
   bool resizes = false;

@@ -8,6 +8,7 @@
 #include <levin/core/tensors.h>
 #include <levin/objective/real_rows.h>
 #include <levin/runtime/precision.h>
+#include <levin/runtime/upload.h>
 #include <levin/support/autograd.h>
 
 namespace levin::detail {
@@ -23,6 +24,17 @@ bool is_16_bit(const at::Tensor& tensor) {
          tensor.scalar_type() == at::kBFloat16;
 }
 
+at::Tensor kept_positions(const at::Tensor& mask) {
+  return mask_on_host(mask).flatten().nonzero().squeeze(1);
+}
+
+int64_t last_kept_row(const Batch& /*batch*/, const at::Tensor& mask) {
+  const at::Tensor positions = kept_positions(mask);
+  return positions.numel() == 0
+             ? -1
+             : positions[-1].item<int64_t>() / (mask.numel() / mask.size(0));
+}
+
 Selection selection_by_mask(const Batch& batch, const Step& step) {
   const at::Tensor& mask = step.mask;
   if (!mask.defined()) {
@@ -36,14 +48,14 @@ Selection selection_by_mask(const Batch& batch, const Step& step) {
         describe(mask), describe(step.output)));
   }
   if (!is_recording()) {
-    return {.indices = mask.flatten().nonzero().squeeze(1),
+    return {.indices = upload(kept_positions(mask), mask.device()),
             .masked_dimensions = mask.dim()};
   }
 
   const int64_t count = depending_on_values(
       "the number of rows that Step::mask keeps", batch, mask,
       [](const Batch& /*batch*/, const at::Tensor& flags) {
-        return flags.sum().item<int64_t>();
+        return mask_on_host(flags).sum().item<int64_t>();
       });
   return {.indices = mask.flatten().nonzero_static(count).squeeze(1),
           .masked_dimensions = mask.dim()};
@@ -62,12 +74,8 @@ const Extent* extent_of(const at::Tensor& tensor, const Batch& batch) {
 /// Tells which of a batch's fields Step::mask is about.
 class MaskReach {
  public:
-  MaskReach(const Batch& batch, const at::Tensor& mask,
-            const at::Tensor& indices)
-      : batch_(batch),
-        mask_(mask),
-        indices_(indices),
-        own_extent_(extent_of(mask, batch)) {}
+  MaskReach(const Batch& batch, const at::Tensor& mask)
+      : batch_(batch), mask_(mask), own_extent_(extent_of(mask, batch)) {}
 
   bool covers(const at::Tensor& field, const Extent* extent) {
     if (!mask_.defined() || !lines_up(field, mask_)) {
@@ -87,22 +95,14 @@ class MaskReach {
  private:
   int64_t last_row() {
     if (!last_row_) {
-      const auto read = [](const Batch& /*batch*/, const at::Tensor& index) {
-        return index.item<int64_t>();
-      };
-      last_row_ =
-          indices_.numel() == 0
-              ? -1
-              : depending_on_values("the last row that Step::mask keeps",
-                                    batch_, indices_[-1], read) /
-                    (mask_.numel() / mask_.size(0));
+      last_row_ = depending_on_values("the last row that Step::mask keeps",
+                                      batch_, mask_, last_kept_row);
     }
     return *last_row_;
   }
 
   const Batch& batch_;
   const at::Tensor& mask_;
-  const at::Tensor& indices_;
   const Extent* own_extent_;
   std::optional<int64_t> last_row_;
 };
@@ -125,9 +125,13 @@ bool is_about_samples(const Batch& batch, const at::Tensor& mask) {
 /// the number of graphs, so then all count, unless it keeps nothing.
 int64_t real_samples(const Batch& batch, const at::Tensor& mask) {
   if (mask.numel() == 0 || !is_about_samples(batch, mask)) {
-    return mask.any().item<bool>() ? batch.size() : 0;
+    return mask_on_host(mask).any().item<bool>() ? batch.size() : 0;
   }
-  return mask.reshape({mask.size(0), -1}).any(1).sum().item<int64_t>();
+  return mask_on_host(mask)
+      .reshape({mask.size(0), -1})
+      .any(1)
+      .sum()
+      .item<int64_t>();
 }
 
 Batch with_extras(Batch batch, const Batch& extras) {
@@ -183,7 +187,7 @@ RealRows real_rows(const Batch& batch, const Step& step) {
     real.output = select(step.output, by_mask);
   }
 
-  MaskReach reach(batch, step.mask, by_mask.indices);
+  MaskReach reach(batch, step.mask);
   for (const Batch* source : {&batch, &step.extras}) {
     for (const auto& [name, field] : source->fields()) {
       const Extent* extent = source->extent(name);

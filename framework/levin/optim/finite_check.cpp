@@ -91,6 +91,15 @@ void FiniteCheck::check_gradients(const NamedTensors& parameters,
   }
 }
 
+void FiniteCheck::check_gradients_if(const at::Tensor& flag,
+                                     const NamedTensors& parameters) {
+  if (mode_ == Mode::kWithoutWaiting && !flag.is_cpu()) {
+    check(flag.atanh(), kBadGradient, "");
+  } else if (mode_ != Mode::kOff && value_of(flag) != 0) {
+    check_gradients(parameters, {});
+  }
+}
+
 void FiniteCheck::flag_gradients(const NamedTensors& parameters) {
   const c10::NoGradGuard no_grad;
   const at::Device device = parameters.front()->device();

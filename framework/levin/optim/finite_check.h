@@ -37,6 +37,10 @@ class FiniteCheck {
   /// joint norm, which saves a pass over them.
   void check_gradients(const NamedTensors& parameters, const at::Tensor& norm);
 
+  /// For gradients that are bad if `flag`, a float32 scalar, is 1 and not 0.
+  void check_gradients_if(const at::Tensor& flag,
+                          const NamedTensors& parameters);
+
   /// An error that comes late looks among these for a bad gradient to name.
   void set_suspects(NamedTensors parameters) {
     suspects_ = std::move(parameters);

@@ -1,6 +1,7 @@
 // Applies an update rule to parameter groups, and saves and loads its state.
 #include <algorithm>
 
+#include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
@@ -185,6 +186,14 @@ class GroupedAlgorithm final : public Algorithm {
           "\"{}\" is {}, but its gradient is {}. Resize a parameter only "
           "between two optimizer steps, and drop its gradient then",
           parameter.name, describe(parameter.value), describe(gradient)));
+    }
+    if (gradient.defined() &&
+        at::has_internal_overlap(parameter.value) == at::MemOverlap::Yes) {
+      throw Error(
+          fmt::format("\"{}\" is an expanded tensor, whose elements cannot be "
+                      "updated one by "
+                      "one. Give set_data a clone() of it",
+                      parameter.name));
     }
     if (!state_fits(parameter)) {
       notice(fmt::format("\"{}\" is now {}, so its optimizer state starts over",

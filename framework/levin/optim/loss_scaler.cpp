@@ -12,6 +12,12 @@
 #include <levin/support/gradient_values.h>
 
 namespace levin::detail {
+namespace {
+
+// The smallest float16. Without a limit, the scale's inverse would overflow.
+constexpr double kSmallestScale = 0x1p-24;
+
+}  // namespace
 
 LossScaler::LossScaler(at::Device device)
     : scale_(at::full({}, 65536, at::device(device).dtype(at::kFloat))),
@@ -57,8 +63,13 @@ void LossScaler::update() {
                            /*scale_growth_factor=*/2,
                            /*scale_backoff_factor=*/0.5,
                            /*growth_interval=*/2000);
+    scale_.clamp_min_(kSmallestScale);
   }
   forget_overflow();
+}
+
+at::Tensor LossScaler::is_hopeless(const at::Tensor& overflow) const {
+  return overflow.mul(scale_.le(kSmallestScale));
 }
 
 void LossScaler::forget_overflow() {

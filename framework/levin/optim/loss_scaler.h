@@ -26,6 +26,10 @@ class LossScaler {
   /// overflow, and doubles it after long enough without one.
   void update();
 
+  /// 1 if the gradients have overflowed although the scale can shrink no more.
+  /// They are then not finite for another reason.
+  at::Tensor is_hopeless(const at::Tensor& overflow) const;
+
   /// For a step that failed after unscale().
   void forget_overflow();
 

@@ -124,6 +124,10 @@ double Optimizer::lr(size_t group) const {
 
 void Optimizer::set_lr(double lr, size_t group) {
   check_group(*this, group);
+  if (!std::isfinite(lr)) {
+    throw Error(
+        fmt::format("set_lr: the rate is {}, expected a finite number", lr));
+  }
   const auto set = [group](detail::OptimizerParts& parts, double rate) {
     parts.algorithm->set_lr(group, rate);
     if (!parts.scheduler) {

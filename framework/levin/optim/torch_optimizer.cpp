@@ -152,6 +152,7 @@ class TorchAlgorithm final : public Algorithm {
   }
 
   void step(const Closure& closure) override {
+    check_nothing_was_added();
     check_shapes();
     optimizer_->step(closure);
   }
@@ -211,6 +212,21 @@ class TorchAlgorithm final : public Algorithm {
   }
 
  private:
+  /// Its gradient would never be zeroed, clipped or checked.
+  void check_nothing_was_added() const {
+    for (const auto& group : optimizer_->param_groups()) {
+      for (const at::Tensor& parameter : group.params()) {
+        if (!shapes_.contains(parameter.unsafeGetTensorImpl())) {
+          throw Error(fmt::format(
+              "{} has been given a further parameter ({}) since the "
+              "levin::Optimizer was made. Give it all its parameters at the "
+              "start, and freeze those that are to wait",
+              name(), describe(parameter)));
+        }
+      }
+    }
+  }
+
   /// LibTorch would fail halfway through a step, or broadcast the old state.
   void check_shapes() const {
     for (const auto& item : parameters_) {

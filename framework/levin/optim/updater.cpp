@@ -146,6 +146,10 @@ at::Tensor Updater::prepare_gradients(Optimizer& optimizer,
   const NamedTensors& parameters = optimizer.parameters();
   reducer_->finish(share);
   at::Tensor overflow = options_.scaler->unscale(parameters);
+  if (overflow.defined()) {
+    options_.finite->check_gradients_if(options_.scaler->is_hopeless(overflow),
+                                        parameters);
+  }
   notify(&UpdateListener::before_optimizer_step, optimizer);
 
   std::optional<GradientNorm> norm;

@@ -47,4 +47,10 @@ PrecisionGuard::~PrecisionGuard() {
   }
 }
 
+std::optional<at::ScalarType> autocast_type_on(at::DeviceType device) {
+  return at::autocast::is_autocast_enabled(device)
+             ? std::optional(at::autocast::get_autocast_dtype(device))
+             : std::nullopt;
+}
+
 }  // namespace levin::detail

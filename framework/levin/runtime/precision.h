@@ -49,4 +49,7 @@ class NoAutocastGuard {
   c10::impl::ExcludeDispatchKeyGuard guard_{c10::autocast_dispatch_keyset};
 };
 
+/// The type that this thread autocasts to on such a device, if it does.
+std::optional<at::ScalarType> autocast_type_on(at::DeviceType device);
+
 }  // namespace levin::detail

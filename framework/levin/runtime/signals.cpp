@@ -56,7 +56,10 @@ SignalWatch::~SignalWatch() {
     return;
   }
   for (const int signal : kWatched) {
-    if (is_taken_over(signal)) {
+    // The host may have set another handler in the meantime.
+    struct sigaction now{};
+    ::sigaction(signal, nullptr, &now);
+    if (now.sa_handler == record_signal) {
       ::sigaction(signal, &host_actions[signal], nullptr);
     }
   }

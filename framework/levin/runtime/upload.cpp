@@ -1,3 +1,4 @@
+#include <deque>
 #include <map>
 
 #include <ATen/DeviceAccelerator.h>
@@ -38,7 +39,46 @@ at::Tensor copy_beside_compute(const at::Tensor& pinned, at::Device device) {
   return copy;
 }
 
+/// A boolean tensor on a device, and what it was made from.
+struct UploadedMask {
+  c10::weak_intrusive_ptr<c10::StorageImpl> storage;
+  c10::VariableVersion version;
+  at::Tensor original;
+
+  bool is(const at::Tensor& mask) const {
+    return storage._unsafe_get_target() ==
+               mask.storage().unsafeGetStorageImpl() &&
+           version.current_version() == 0 && mask.storage_offset() == 0 &&
+           mask.sizes() == original.sizes() &&
+           mask.strides() == original.strides();
+  }
+};
+
+thread_local std::deque<UploadedMask> uploaded_masks;
+
+void remember_mask(const at::Tensor& original, const at::Tensor& copy) {
+  constexpr size_t kMostMasks = 64;
+  std::erase_if(uploaded_masks,
+                [](const UploadedMask& old) { return old.storage.expired(); });
+  if (uploaded_masks.size() == kMostMasks) {
+    uploaded_masks.pop_front();
+  }
+  uploaded_masks.push_back(
+      {.storage = copy.storage().getWeakStorageImpl(),
+       .version = copy.unsafeGetTensorImpl()->version_counter(),
+       .original = original.clone()});
+}
+
 }  // namespace
+
+at::Tensor mask_on_host(const at::Tensor& mask) {
+  for (const UploadedMask& uploaded : uploaded_masks) {
+    if (uploaded.is(mask)) {
+      return uploaded.original;
+    }
+  }
+  return mask.cpu();
+}
 
 at::Tensor upload(const at::Tensor& tensor, at::Device device) {
   if (tensor.device() == device) {
@@ -54,9 +94,13 @@ at::Tensor upload(const at::Tensor& tensor, at::Device device) {
   const at::Tensor pinned =
       at::empty_like(tensor, at::TensorOptions().pinned_memory(true))
           .copy_(tensor);
-  return pinned.nbytes() < kBytesWorthAStream
-             ? pinned.to(device, /*non_blocking=*/true)
-             : copy_beside_compute(pinned, device);
+  at::Tensor copy = pinned.nbytes() < kBytesWorthAStream
+                        ? pinned.to(device, /*non_blocking=*/true)
+                        : copy_beside_compute(pinned, device);
+  if (copy.scalar_type() == at::kBool && !copy.is_inference()) {
+    remember_mask(tensor, copy);
+  }
+  return copy;
 }
 
 }  // namespace levin::detail

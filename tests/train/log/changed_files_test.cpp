@@ -188,3 +188,47 @@ TEST_CASE("a checkpoint does not grow with the number that are kept") {
   CHECK(fs::file_size(folder / "a-v59.ckpt") <
         fs::file_size(folder / "a-v1.ckpt") + 64);
 }
+
+TEST_CASE("a resume finds its renamed folder, and not the one with its name") {
+  const TempDir root;
+  const TempDir elsewhere;
+  const auto config = [&](int epochs) {
+    return logging_each_step(root, epochs)
+        .with(
+            "callbacks",
+            c10::str(R"([{"name": "model_checkpoint", "options": {"dirpath": )",
+                     elsewhere.path(), "}}]"));
+  };
+  const CapturedErrors notices;
+  Scalar model;
+  Trainer(config(1)).fit(model, ones(2));
+  fs::rename(root / "version_0", root / "baseline");
+  Trainer(logging_each_step(root, 3)
+              .with("trainer.resume", "null")
+              .with("trainer.enable_checkpointing", "false"))
+      .fit(model, ones(2));
+  const std::string other_log = read(root / "version_0/metrics.csv");
+
+  Trainer(config(2)).fit(model, ones(2));
+  CHECK(read(root / "version_0/metrics.csv") == other_log);
+  CHECK(logged_rows(root / "baseline").back().at("step") == 3);
+}
+
+TEST_CASE("a log that is emptied during the run gets its header again") {
+  const TempDir root;
+  AfterStep model(3, [&] { root.write("version_0/metrics.csv", ""); });
+  const CapturedErrors warnings;
+  Trainer(logging_each_step(root, 3)).fit(model, ones(2));
+  CHECK(logged_rows(root / "version_0").back().at("step") == 5);
+}
+
+TEST_CASE("a best checkpoint that was deleted keeps no other out") {
+  const TempDir root;
+  AfterStep model(
+      3, [&] { fs::remove(root / "version_0/checkpoints/best.ckpt"); });
+  Trainer trainer(logging_each_step(root, 3).with("callbacks", R"([
+      {"name": "model_checkpoint", "options":
+          {"monitor": "val_loss", "mode": "max", "filename": "best"}}])"));
+  trainer.fit(model, ones(2), ones(1));
+  CHECK(fs::exists(root / "version_0/checkpoints/best.ckpt"));
+}

@@ -1,5 +1,6 @@
 // A signal stops a fit within a batch, wherever the fit is.
 #include <csignal>
+#include <thread>
 
 #include "support/noisy_model.h"
 #include "support/training.h"
@@ -45,6 +46,7 @@ TEST_CASE("a signal cuts the replay of a stream short") {
   const levin::StreamLoader stream([&](const levin::Pass&) -> levin::NextBatch {
     return [&, position = 0]() mutable {
       if (++made == signal_at) {
+        std::this_thread::sleep_for(std::chrono::seconds(2));
         std::raise(SIGTERM);
       }
       return Batch{{"x", numbers("[1]") * ++position}};
@@ -65,6 +67,8 @@ TEST_CASE("a signal cuts the replay of a stream short") {
   signal_at = 3;
   CHECK(fit("12") == -55);
   CHECK(made == 3);
+  CHECK_THAT(notices.text(),
+             ContainsSubstring("replaying the stream: batch 3 of 10"));
   signal_at = -1;
   CHECK(fit("12") == -(55 + 11 + 12));
 }

@@ -1,12 +1,14 @@
 #include <algorithm>
 
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/InferenceMode.h>
 #include <fmt/format.h>
 
 #include <levin/compile/plan/frame.h>
 #include <levin/compile/record/operators.h>
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
+#include <levin/runtime/precision.h>
 
 namespace levin::detail::compile {
 
@@ -103,12 +105,21 @@ void Frame::run(const Kernel& kernel) {
 }
 
 void Frame::run(const Operation& operation) {
-  // What autograd and autocast did is on the tape already.
+  const Modes& modes = operation.modes;
+  std::optional<c10::InferenceMode> inference;
+  if (modes.is_inference) {
+    inference.emplace();
+  }
+
+  // What autograd and autocast did to the call is on the tape already.
   const c10::impl::ExcludeDispatchKeyGuard below_autograd(
       c10::autograd_dispatch_keyset_with_ADInplaceOrView |
       c10::autocast_dispatch_keyset);
-  const c10::AutoGradMode mode(operation.has_gradients);
-  set_flushing(operation.flushes_denormals);
+  const PrecisionGuard inner_calls(
+      {.device = modes.autocast_device,
+       .precision = {.autocast_type = modes.autocast_type}});
+  const c10::AutoGradMode gradients(modes.has_gradients);
+  set_flushing(modes.flushes_denormals);
 
   push_arguments(operation);
   operation.op.callBoxed(stack_);

@@ -25,7 +25,7 @@ std::string short_name(const Operation& operation) {
 
 Kernel kernel_of(Routine routine, const Operation& operation,
                  const Tape& tape) {
-  Kernel kernel{.flushes_denormals = operation.flushes_denormals,
+  Kernel kernel{.flushes_denormals = operation.modes.flushes_denormals,
                 .run = std::move(routine.run)};
   const auto add = [&](ValueId id, bool is_written) {
     const auto& [buffer, geometry] = tape.values[id];
@@ -103,15 +103,16 @@ Kernel fuse(const std::vector<Item>& items, size_t& next, const Tape& tape,
             const std::vector<Use>& uses) {
   const size_t first = next;
   const Statement& head = std::get<Statement>(items[first]);
-  const bool flushes = head.origin->flushes_denormals;
+  const bool flushes = head.origin->modes.flushes_denormals;
 
   Fusion fusion;
   std::vector<std::string> names;
   for (; next < items.size(); ++next) {
     const auto* statement = std::get_if<Statement>(&items[next]);
-    if (next > first && (statement == nullptr ||
-                         statement->origin->flushes_denormals != flushes ||
-                         !fusion.accepts(statement->assignment))) {
+    if (next > first &&
+        (statement == nullptr ||
+         statement->origin->modes.flushes_denormals != flushes ||
+         !fusion.accepts(statement->assignment))) {
       break;
     }
     fusion.add(statement->assignment);

@@ -58,8 +58,7 @@ bool is_same_call(const Operation& one, const Operation& other,
            is_same_tensor(tape.values[first.value], tape.values[second.value],
                           tape);
   };
-  return one.op == other.op &&
-         one.flushes_denormals == other.flushes_denormals &&
+  return one.op == other.op && one.modes == other.modes &&
          std::ranges::equal(one.inputs, other.inputs, is_same_input) &&
          std::ranges::equal(one.arguments, other.arguments, is_same_argument);
 }

@@ -30,6 +30,20 @@ Plan::Plan(Recording recording, at::Device device)
       state_.push_back(static_cast<BufferId>(id));
     }
   }
+  for (const Instruction& instruction : recorded_.instructions) {
+    for (const BufferId id : Tape::written_by(instruction)) {
+      if (const auto& storage = recorded_.buffers[id].storage) {
+        written_state_.insert(storage->_unsafe_get_target());
+      }
+    }
+  }
+}
+
+bool Plan::overwrites(const FieldMemory& fields) const {
+  return std::ranges::any_of(written_state_,
+                             [&](const c10::StorageImpl* storage) {
+                               return fields.includes(storage);
+                             });
 }
 
 bool Plan::is_usable() const {

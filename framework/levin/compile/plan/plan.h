@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <set>
 
 #include <levin/compile/plan/captured_phase.h>
 #include <levin/compile/record/recorder.h>
@@ -27,6 +28,9 @@ class Plan {
 
   void replay(const Batch& batch, bool is_timed);
 
+  /// Whether it would write to that memory.
+  bool overwrites(const FieldMemory& fields) const;
+
   /// A table of what a replay runs, and how, with the times of timed replays.
   std::string summary() const;
 
@@ -42,6 +46,7 @@ class Plan {
   std::vector<Reading> readings_;
   at::Device device_;
   std::vector<BufferId> state_;
+  std::set<const c10::StorageImpl*> written_state_;
 
   // The first replay makes these.
   Tape tape_;

@@ -1,6 +1,7 @@
 #include <map>
 #include <mutex>
 
+#include <c10/core/InferenceMode.h>
 #include <fmt/format.h>
 #include <torch/library.h>
 
@@ -11,6 +12,7 @@
 #include <levin/core/extent_reads.h>
 #include <levin/core/tensors.h>
 #include <levin/runtime/device_graph.h>
+#include <levin/runtime/precision.h>
 #include <levin/runtime/tuning.h>
 #include <levin/support/random.h>
 
@@ -24,11 +26,28 @@ void make_current(Recorder* recorder) {
   c10::impl::tls_set_dispatch_key_included(kRecordingKey, recorder != nullptr);
 }
 
+/// Autograd takes such an operator apart. On inference tensors it comes here
+/// whole, and would hide what it reads.
+bool is_made_of_others(const c10::OperatorHandle& op,
+                       c10::DispatchKeySet keys) {
+  using enum c10::DispatchKey;
+  const c10::DispatchKey backend =
+      keys.remove(BackendSelect).highestPriorityTypeId();
+  return op.hasKernelForDispatchKey(CompositeImplicitAutograd) &&
+         !op.hasKernelForDispatchKey(backend) &&
+         !op.hasKernelForDispatchKey(CompositeExplicitAutograd);
+}
+
 void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                torch::jit::Stack* stack) {
   const c10::DispatchKeySet below =
       keys &
       c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kRecordingKey);
+  if (current_recorder != nullptr && is_made_of_others(op, below)) {
+    op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd,
+                               *stack);
+    return;
+  }
   if (current_recorder != nullptr) {
     current_recorder->call_operator(op, below, *stack);
     return;
@@ -66,6 +85,15 @@ c10::IValue without_tensors(const c10::IValue& value) {
     list.set(element, at::Tensor());
   });
   return list;
+}
+
+Modes current_modes(at::DeviceType device) {
+  const at::DeviceType autocasts = autocast_type_on(device) ? device : at::kCPU;
+  return {.has_gradients = c10::GradMode::is_enabled(),
+          .is_inference = c10::InferenceMode::is_enabled(),
+          .flushes_denormals = FlushGuard::is_active(),
+          .autocast_device = autocasts,
+          .autocast_type = autocast_type_on(autocasts)};
 }
 
 at::Tensor copy_for_host(const at::Tensor& tensor) {
@@ -208,8 +236,7 @@ void Recorder::call_operator(const c10::OperatorHandle& op,
   const auto on_stack = [&] { return c10::ArrayRef(stack).slice(first); };
 
   Operation call{.op = op,
-                 .has_gradients = c10::GradMode::is_enabled(),
-                 .flushes_denormals = FlushGuard::is_active(),
+                 .modes = current_modes(options_.device.type()),
                  .is_random = op.hasTag(at::Tag::nondeterministic_seeded)};
   std::vector<Target> targets;
   attempt([&] {
@@ -255,6 +282,7 @@ void Recorder::add_arguments(Operation& call,
       const ValueId value = use(tensor);
       call.inputs.push_back({.argument = i, .element = place, .value = value});
       if (is_target) {
+        options_.field_memory.check_write(tensor);
         targets.push_back({.tensor = tensor, .geometry = Geometry::of(tensor)});
         call.written.push_back(recording_.tape.values[value].buffer);
         buffers_.note_write(call.written.back());

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include <levin/compile/batch_form.h>
 #include <levin/compile/record/audit.h>
 #include <levin/compile/record/gradient_watch.h>
 #include <levin/compile/record/random_watch.h>
@@ -23,6 +24,8 @@ struct RecorderOptions {
 
   /// The generators that earlier recordings have drawn from. It adds to them.
   std::vector<at::Generator>& generators;
+
+  const FieldMemory& field_memory;
 
   /// Whether to look for reads through const_data_ptr() too, up to the first
   /// call to the host that cannot wait. Such a read throws.

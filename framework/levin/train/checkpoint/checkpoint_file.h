@@ -27,6 +27,7 @@ constexpr const char* kFormatKey = "levin.format";
 constexpr const char* kConfigKey = "levin.config";
 constexpr const char* kSetupKey = "levin.setup";
 constexpr const char* kFolderKey = "levin.folder";
+constexpr const char* kFolderIdKey = "levin.folder_id";
 constexpr const char* kSavedAtKey = "levin.saved_at";
 
 struct Checkpoint {

@@ -55,18 +55,19 @@ void ModuleFlags::return_to_start() const {
 void ModuleFlags::save(StateDict& state) const {
   for (const auto& [name, flag] : current()) {
     const auto before = at_start_.find(name);
-    if (before != at_start_.end() && before->second != flag) {
+    if (loaded_.contains(name) ||
+        (before != at_start_.end() && before->second != flag)) {
       state.set_integer(name, flag ? 1 : 0);
     }
   }
 }
 
-void ModuleFlags::load(const StateDict& state) const {
-  Flags flags;
+void ModuleFlags::load(const StateDict& state) {
+  loaded_.clear();
   for (const auto& name : state.names()) {
-    flags[name] = state.integer(name) != 0;
+    loaded_[name] = state.integer(name) != 0;
   }
-  apply(flags);
+  apply(loaded_);
 }
 
 }  // namespace levin::detail

@@ -28,7 +28,7 @@ class ModuleFlags {
   void return_to_start() const;
 
   void save(StateDict& state) const;
-  void load(const StateDict& state) const;
+  void load(const StateDict& state);
 
  private:
   /// The names are "requires_grad/<parameter>" and "training/<submodule>".
@@ -40,6 +40,9 @@ class ModuleFlags {
   torch::nn::Module& module_;
   bool saves_modes_;
   Flags at_start_;
+
+  /// These changed in an earlier part of the fit, whatever they started as now.
+  Flags loaded_;
 };
 
 }  // namespace levin::detail

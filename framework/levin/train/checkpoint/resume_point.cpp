@@ -23,6 +23,28 @@ bool is_newest_in(const Checkpoint& checkpoint,
          newest.at(kSavedAtKey) == std::to_string(checkpoint.saved_at());
 }
 
+std::optional<fs::path> folder_that_wrote(const Checkpoint& checkpoint,
+                                          const fs::path& root) {
+  const auto text_at = [&](const char* key) {
+    const auto found = checkpoint.metadata.find(key);
+    return found == checkpoint.metadata.end() ? "" : found->second;
+  };
+  const std::string id = text_at(kFolderIdKey);
+  fs::path named = root / fs::path(text_at(kFolderKey)).filename();
+  if (is_run_folder(named) && fs::is_directory(named) &&
+      (id.empty() || id_of(named) == id)) {
+    return named;
+  }
+
+  std::error_code no_root_yet;
+  for (const auto& entry : fs::directory_iterator(root, no_root_yet)) {
+    if (!id.empty() && id_of(entry.path()) == id) {
+      return entry.path();
+    }
+  }
+  return std::nullopt;
+}
+
 /// The run folder in which a fit continues from this checkpoint, if any.
 std::optional<fs::path> folder_to_continue(const Checkpoint& checkpoint,
                                            const RunConfig& config) {
@@ -35,19 +57,11 @@ std::optional<fs::path> folder_to_continue(const Checkpoint& checkpoint,
     return own;
   }
 
-  const auto name = checkpoint.metadata.find(kFolderKey);
-  if (name == checkpoint.metadata.end() || !version_of(name->second)) {
-    return std::nullopt;
-  }
-  auto folder =
-      config.trainer.default_root_dir / fs::path(name->second).filename();
-  if (!fs::is_directory(folder)) {
-    return std::nullopt;
-  }
+  auto folder = folder_that_wrote(checkpoint, config.trainer.default_root_dir);
 
   // Continuing from an older file would write over the later history.
-  if (config.trainer.resume.path &&
-      !is_newest_in(checkpoint, with_checkpoint_folders(folder, config))) {
+  if (folder && config.trainer.resume.path &&
+      !is_newest_in(checkpoint, with_checkpoint_folders(*folder, config))) {
     return std::nullopt;
   }
   return folder;

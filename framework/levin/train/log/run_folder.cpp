@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <charconv>
+#include <fstream>
+#include <random>
 
 #include <fmt/format.h>
 
@@ -24,7 +26,7 @@ void RunFolder::open(const Group& group) {
   if (group.rank() == 0) {
     is_new_ = !path_;
     path = path_ ? *path_ : make_next_version();
-    own_lock_ = &lock(path);
+    take(path);
   }
   path_ = group.all_gather(path).front();
 }
@@ -52,6 +54,16 @@ void RunFolder::remove_if_unused() {
   }
 }
 
+void RunFolder::take(const fs::path& folder) {
+  own_lock_ = &lock(folder);
+  id_ = id_of(folder);
+  if (id_.empty()) {
+    std::random_device random;
+    id_ = fmt::format("{:08x}{:08x}", random(), random());
+    File(folder / ".lock", File::Mode::kAppend).write(id_);
+  }
+}
+
 // Another run may have taken the old name, so nothing more is written there.
 void RunFolder::follow_move() {
   const fs::path old = path_.value_or("");
@@ -61,7 +73,7 @@ void RunFolder::follow_move() {
   const auto moved_lock = own_lock_->current_path();
   const fs::path now =
       moved_lock ? moved_lock->parent_path() : make_next_version();
-  own_lock_ = &lock(now);
+  take(now);
   path_ = now;
   warn(fmt::format("{}: the run's folder has been {}. The run goes on in {}",
                    old.string(), moved_lock ? "moved" : "deleted",
@@ -117,6 +129,12 @@ const File& RunFolder::lock(const fs::path& folder) {
   AtomicFile::remove_leftovers(folder);
   AtomicFile::remove_leftovers(folder / "checkpoints");
   return locks_.back();
+}
+
+std::string id_of(const fs::path& folder) {
+  std::string id;
+  std::ifstream(folder / ".lock") >> id;
+  return id;
 }
 
 bool is_run_folder(const fs::path& folder) {

@@ -39,21 +39,31 @@ class RunFolder {
 
   /// A new folder has no path until it is opened or its path is shared.
   const std::optional<fs::path>& path() const { return path_; }
+
+  /// What id_of() gives for it. Only rank 0 knows that, once it is open.
+  const std::string& id() const { return id_; }
+
   bool is_open() const { return is_open_; }
 
  private:
   int64_t next_version() const;
   fs::path make_next_version() const;
+  void take(const fs::path& folder);
   void follow_move();
 
   fs::path root_;
   std::optional<fs::path> path_;
+  std::string id_;
   bool is_open_ = false;
   bool is_new_ = false;
   bool continues_in_place_ = false;
   std::list<File> locks_;
   const File* own_lock_ = nullptr;
 };
+
+/// Tells a run's folder from another that has taken its name. It is empty for a
+/// folder that has none, as those of the first release.
+std::string id_of(const fs::path& folder);
 
 /// The N of a folder named version_N.
 std::optional<int64_t> version_of(const fs::path& folder);

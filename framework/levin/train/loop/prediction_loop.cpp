@@ -116,7 +116,10 @@ void gather_predictions(const Group& group, const Batch& batch,
                         const Step& step, std::vector<Prediction>& into) {
   StateDict own;
   if (step.output.defined()) {
-    own.set("output", real_output(batch, step).cpu());
+    // The step may use the same tensor again for its next output.
+    own.set("output", real_output(batch, step)
+                          .to(at::device(at::kCPU), /*non_blocking=*/false,
+                              /*copy=*/true));
     own.set_integer("padded", step.mask.defined() ? step.mask.dim() - 1 : 0);
     own.set_integer("samples", batch.size());
   }

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include <fmt/format.h>
 
 #include <levin/compile/host_calls.h>
@@ -39,7 +41,8 @@ AutomaticOptimization::AutomaticOptimization(const OptimizationParts& parts)
       updater_(
           std::make_shared<GradientSync>(parts.group, optimizer_.parameters(),
                                          parts.config.trainer.bucket_bytes()),
-          parts.updater_options()) {}
+          parts.updater_options()),
+      known_parameters_(parameters_of(module_)) {}
 
 void AutomaticOptimization::end_batch(const BatchLoss& loss,
                                       WindowPosition position) {
@@ -73,7 +76,24 @@ void AutomaticOptimization::flush_window() {
   step({});
 }
 
+void AutomaticOptimization::warn_of_new_parameters() {
+  for (const auto& parameter : parameters_of(module_)) {
+    if (parameter->requires_grad() &&
+        !known_parameters_.contains(parameter.key())) {
+      known_parameters_.insert(parameter.key(), parameter.value());
+      warn(fmt::format(
+          "\"{}\" was registered after the optimizer was made, so it is not "
+          "trained. Register layers in the module's constructor",
+          parameter.key()));
+    }
+  }
+}
+
 void AutomaticOptimization::step(const Closure& closure) {
+  // Listing the parameters takes a while, so it is done ever more rarely.
+  if (std::has_single_bit(static_cast<uint64_t>(progress_.global_step) + 1)) {
+    warn_of_new_parameters();
+  }
   updater_.step(optimizer_, closure);
   updater_.options().scaler->update();
 }

@@ -20,6 +20,7 @@ class AutomaticOptimization final : public Optimization {
 
  private:
   void step(const Closure& closure);
+  void warn_of_new_parameters();
 
   /// The closure that an optimizer such as L-BFGS calls for each evaluation.
   Closure closure_for(const BatchLoss& loss);
@@ -28,6 +29,7 @@ class AutomaticOptimization final : public Optimization {
   const torch::nn::Module& module_;
   const Progress& progress_;
   Updater updater_;
+  NamedTensors known_parameters_;
 };
 
 }  // namespace levin::detail
