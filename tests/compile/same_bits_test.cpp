@@ -275,12 +275,13 @@ TEST_CASE("inference tensors compile, in the batch and from a teacher") {
     const Tensor hint = [&] {
       const c10::InferenceMode inference;
       const Tensor images = batch["x"].view({1, 1, 6, 4});
-      return at::conv2d(images, torch::ones({16, 1, 1, 1}, device())).mean();
+      return at::conv2d(images, torch::ones({16, 1, 1, 1})).mean();
     }();
     return Step{.loss =
                     (model.forward(batch["x"].clone()) - hint).square().mean()};
   });
-  trial.config = R"({"trainer": {"channels_last": true}})";
+  trial.config =
+      R"({"trainer": {"channels_last": true, "accelerator": "cpu"}})";
   trial.program = [](Session<>& session) {
     while (session.steps < 30) {
       session.step([&] {
