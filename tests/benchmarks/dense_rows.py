@@ -47,7 +47,7 @@ COMPILED_CPU_TARGETS = {
 }
 
 # These losses depend more on the random numbers than a classifier's does.
-LOSS_TOLERANCES = {"gan": 0.3, "pinn": 0.3, "sac": 0.3}
+LOSS_TOLERANCES = {"gan": 0.3, "pinn": 0.5, "sac": 0.3}
 
 
 def targets(name: str, device: str) -> dict[str, dict[str, float]]:

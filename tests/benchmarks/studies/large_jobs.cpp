@@ -147,7 +147,8 @@ void wide_table(int64_t scale) {
     const auto pixels =
         torch::randint(256, {784}) * (torch::rand({784}) < 0.35);
     file << fmt::format(
-        "{}\n", fmt::join(std::span(pixels.const_data_ptr<float>(), 784), ","));
+        "{}\n",
+        fmt::join(std::span(pixels.const_data_ptr<int64_t>(), 784), ","));
   }
   file.close();
   show(fmt::format("read_csv of {} x 784 numbers, {} MB", 6000 * scale,

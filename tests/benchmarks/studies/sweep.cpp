@@ -45,8 +45,10 @@ double time_ratio(const std::string& key, const Shape& shape,
 
   SweepSide on(shape, levin::Options().with("trainer." + key, "true"));
   SweepSide off(shape, levin::Options().with("trainer." + key, "false"));
-  on.train(batch, 4);
-  off.train(batch, 2);
+
+  // Both take equally many steps, so that they meet the same sizes in a turn.
+  on.train(batch, 5);
+  off.train(batch, 4);
   const double step_seconds = seconds_of([&] { off.train(batch, 1); });
   const auto steps = static_cast<int64_t>(kSecondsInTurn / step_seconds) + 1;
 
