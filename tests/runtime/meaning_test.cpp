@@ -4,7 +4,6 @@
 
 #include <torch/jit.h>
 
-#include <levin/runtime/onednn.h>
 #include <levin/runtime/tuning.h>
 
 #include "support/testing.h"
@@ -23,10 +22,7 @@ void in_a_step(const std::function<void()>& work) {
     work();
     return Step{.loss = model.w * 1};
   };
-  levin::Trainer(
-      on_cpu(quiet()).with("trainer.matmul",
-                           levin::detail::has_onednn() ? "onednn" : "auto"))
-      .fit(model, loader_of("[1]"));
+  levin::Trainer(on_cpu(quiet())).fit(model, loader_of("[1]"));
 }
 
 /// Values as real data has them: far from zero, mostly zero, or huge.
