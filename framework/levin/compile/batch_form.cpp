@@ -28,7 +28,7 @@ std::string form_of(const Batch& batch, bool counts_real_rows) {
   for (const auto& [name, field] : batch.fields()) {
     put(name.size());
     form += name;
-    put(field.scalar_type());
+    put(static_cast<uint8_t>(field.scalar_type()));
     put(field.key_set().raw_repr());
     put(field.get_device());
     put(field.requires_grad());

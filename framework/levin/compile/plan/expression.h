@@ -11,7 +11,7 @@ namespace levin::detail::compile {
 
 /// A number, a tensor, or a function of other expressions.
 struct Expression {
-  std::variant<float, Value, Function> head;
+  std::variant<float, Value, Primitive> head;
   std::vector<Expression> inputs{};
 };
 

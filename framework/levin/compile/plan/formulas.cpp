@@ -12,7 +12,7 @@
 namespace levin::detail::compile {
 namespace formulas {
 
-using enum Function;
+using enum Primitive;
 using Formula = std::optional<Expression>;
 using Table = std::map<std::string, Formula (*)(const Call&)>;
 
@@ -21,7 +21,7 @@ Expression number(float value) {
 }
 
 template <typename... Inputs>
-Expression of(Function function, const Inputs&... inputs) {
+Expression of(Primitive function, const Inputs&... inputs) {
   return {function, {inputs...}};
 }
 
@@ -29,30 +29,30 @@ Expression is_true(const Expression& value) {
   return of(kNotEqual, value, number(0));
 }
 
-template <Function kFunction>
+template <Primitive kFunction>
 Formula unary(const Call& call) {
   return of(kFunction, call[0]);
 }
 
-template <Function kFunction, size_t kFirst = 0>
+template <Primitive kFunction, size_t kFirst = 0>
 Formula binary(const Call& call) {
   return of(kFunction, call[kFirst], call[1 - kFirst]);
 }
 
 /// The third argument is a factor for the second.
-template <Function kFunction, size_t kFirst = 0>
+template <Primitive kFunction, size_t kFirst = 0>
 Formula unscaled(const Call& call) {
   return call.equals(2, 1) ? binary<kFunction, kFirst>(call) : std::nullopt;
 }
 
 /// A NaN in either input comes out.
-template <Function kBound>
+template <Primitive kBound>
 Formula extreme(const Call& call) {
   return of(kWhere, of(kEqual, call[1], call[1]), of(kBound, call[0], call[1]),
             call[1]);
 }
 
-Formula bounded(Formula value, Function bound, const Call& call,
+Formula bounded(Formula value, Primitive bound, const Call& call,
                 size_t argument) {
   const c10::IValue& limit = call.arguments()[argument];
   if (!value || limit.isNone()) {
@@ -63,7 +63,7 @@ Formula bounded(Formula value, Function bound, const Call& call,
              : of(bound, *value, call[argument]);
 }
 
-template <Function kBound>
+template <Primitive kBound>
 Formula clamp_one_side(const Call& call) {
   return bounded(call[0], kBound, call, 1);
 }

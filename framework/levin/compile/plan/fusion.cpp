@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include <ATen/Parallel.h>
 
@@ -33,7 +34,7 @@ class LoopWriter {
     Expression value = assignment.value;
     if (value.inputs.empty() &&
         (is_stored || std::holds_alternative<Value>(value.head))) {
-      value = {Function::kCopy, {value}};
+      value = {Primitive::kCopy, {value}};
     }
 
     const Place place = evaluate(value, shape, is_direct ? &target : nullptr);
@@ -69,7 +70,7 @@ class LoopWriter {
       return load(Access::of(*value, shape));
     }
 
-    FusedLoop::Step step{.function = std::get<Function>(expression.head)};
+    FusedLoop::Step step{.function = std::get<Primitive>(expression.head)};
     for (size_t i = 0; i < expression.inputs.size(); ++i) {
       step.inputs.at(i) = evaluate(expression.inputs[i], shape);
     }
@@ -80,9 +81,9 @@ class LoopWriter {
   }
 
   Place load(const Access& access) {
-    for (auto entry = known_.rbegin(); entry != known_.rend(); ++entry) {
-      if (entry->first == access) {
-        return entry->second;
+    for (const auto& [known, place] : std::views::reverse(known_)) {
+      if (known == access) {
+        return place;
       }
     }
     const int32_t operand = operand_for(access);
@@ -137,12 +138,12 @@ void share_registers(FusedLoop& loop) {
   };
 
   // Going backwards, a value's life ends at the step that makes it.
-  for (auto step = loop.steps.rbegin(); step != loop.steps.rend(); ++step) {
-    rename(step->result);
-    if (step->result.kind == Place::Kind::kRegister) {
-      free.push_back(step->result.index);
+  for (FusedLoop::Step& step : std::views::reverse(loop.steps)) {
+    rename(step.result);
+    if (step.result.kind == Place::Kind::kRegister) {
+      free.push_back(step.result.index);
     }
-    std::ranges::for_each(step->inputs, rename);
+    std::ranges::for_each(step.inputs, rename);
   }
 }
 

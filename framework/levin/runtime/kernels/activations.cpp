@@ -12,7 +12,7 @@
 namespace levin::detail {
 namespace {
 
-template <Function kFunction, int64_t kMostElements>
+template <Primitive kFunction, int64_t kMostElements>
 std::optional<Routine> elementwise(c10::ArrayRef<c10::IValue> arguments) {
   const at::Tensor& first = arguments.front().toTensor();
   for (const c10::IValue& argument : arguments) {
@@ -25,7 +25,7 @@ std::optional<Routine> elementwise(c10::ArrayRef<c10::IValue> arguments) {
   const auto run = [inputs = arguments.size(),
                     count = first.numel()](Addresses tensors) {
     apply(kFunction,
-          {Source{tensors[0], false}, Source{tensors[inputs - 1], false}},
+          {Elements{tensors[0], false}, Elements{tensors[inputs - 1], false}},
           tensors[inputs], count);
   };
   return Routine{.results = {at::DimVector(first.sizes())},
@@ -37,7 +37,7 @@ std::optional<Routine> elementwise(c10::ArrayRef<c10::IValue> arguments) {
 
 void register_activations(torch::Library& above_cpu) {
   namespace ops = at::_ops;
-  using enum Function;
+  using enum Primitive;
 
   // For more elements than these, LibTorch's threads are faster.
   constexpr int64_t kCheap = 4 * kFewElements;

@@ -26,7 +26,8 @@ struct Routed;
 template <typename Operator, typename Result, typename... Arguments>
 struct Routed<Operator, Result(Arguments...)> {
   static Result to_stock(c10::DispatchKeySet keys, Arguments... arguments) {
-    return Operator::redispatch(stock(keys), arguments...);
+    return Operator::redispatch(stock(keys),
+                                std::forward<Arguments>(arguments)...);
   }
 
   template <RoutineMaker kMake, auto kOtherwise>
@@ -37,7 +38,7 @@ struct Routed<Operator, Result(Arguments...)> {
         return unpacked(run_routine(*routine, boxed));
       }
     }
-    return kOtherwise(keys, arguments...);
+    return kOtherwise(keys, std::forward<Arguments>(arguments)...);
   }
 
   static Result unpacked(c10::SmallVector<at::Tensor, 3> tensors) {

@@ -41,7 +41,7 @@ struct Routine {
   std::function<void(Addresses)> run;
 
   /// Set if all it does is to apply this function to its tensors.
-  std::optional<Function> function{};
+  std::optional<Primitive> function{};
 };
 
 /// It never looks at a tensor's elements. It returns nullopt for any call that

@@ -22,7 +22,7 @@ constexpr size_t kLanes = hn::MaxLanes(kFloats);
 using V = hn::Vec<decltype(kFloats)>;
 
 struct Job {
-  std::array<Source, 3> inputs;
+  std::array<Elements, 3> inputs;
   float* result;
   size_t count;
 };
@@ -109,13 +109,13 @@ HWY_INLINE V tanh(V x) {
   return hn::CopySignToAbs(hn::IfThenElse(is_near, near, far), x);
 }
 
-HWY_NOINLINE void apply_transcendental(Function function, const Job& job) {
+HWY_NOINLINE void apply_transcendental(Primitive function, const Job& job) {
   switch (function) {
-    case Function::kExp:
+    case Primitive::kExp:
       return map<1>(job, [](V a) HWY_ATTR { return exp(a); });
-    case Function::kLog:
+    case Primitive::kLog:
       return map<1>(job, [](V a) HWY_ATTR { return log(a); });
-    case Function::kSigmoid:
+    case Primitive::kSigmoid:
       return map<1>(job, [](V a) HWY_ATTR { return sigmoid(a); });
     default:
       return map<1>(job, [](V a) HWY_ATTR { return tanh(a); });
@@ -124,52 +124,52 @@ HWY_NOINLINE void apply_transcendental(Function function, const Job& job) {
 
 }  // namespace
 
-void apply_here(Function function, const std::array<Source, 3>& inputs,
+void apply_here(Primitive function, const std::array<Elements, 3>& inputs,
                 float* result, size_t count) {
   const Job job{.inputs = inputs, .result = result, .count = count};
   switch (function) {
-    case Function::kCopy:
+    case Primitive::kCopy:
       return map<1>(job, [](V a) HWY_ATTR { return a; });
-    case Function::kNegate:
+    case Primitive::kNegate:
       return map<1>(job, [](V a) HWY_ATTR { return hn::Neg(a); });
-    case Function::kAbs:
+    case Primitive::kAbs:
       return map<1>(job, [](V a) HWY_ATTR { return hn::Abs(a); });
-    case Function::kAdd:
+    case Primitive::kAdd:
       return map<2>(job, [](V a, V b) HWY_ATTR { return hn::Add(a, b); });
-    case Function::kSubtract:
+    case Primitive::kSubtract:
       return map<2>(job, [](V a, V b) HWY_ATTR { return hn::Sub(a, b); });
-    case Function::kMultiply:
+    case Primitive::kMultiply:
       return map<2>(job, [](V a, V b) HWY_ATTR { return hn::Mul(a, b); });
-    case Function::kDivide:
+    case Primitive::kDivide:
       return map<2>(job, [](V a, V b) HWY_ATTR { return hn::Div(a, b); });
-    case Function::kSqrt:
+    case Primitive::kSqrt:
       return map<1>(job, [](V a) HWY_ATTR { return hn::Sqrt(a); });
-    case Function::kLess:
+    case Primitive::kLess:
       return map<2>(job, [](V a, V b) HWY_ATTR { return truth(hn::Lt(a, b)); });
-    case Function::kLessOrEqual:
+    case Primitive::kLessOrEqual:
       return map<2>(job, [](V a, V b) HWY_ATTR { return truth(hn::Le(a, b)); });
-    case Function::kEqual:
+    case Primitive::kEqual:
       return map<2>(job, [](V a, V b) HWY_ATTR { return truth(hn::Eq(a, b)); });
-    case Function::kNotEqual:
+    case Primitive::kNotEqual:
       return map<2>(
           job, [](V a, V b) HWY_ATTR { return truth(hn::Not(hn::Eq(a, b))); });
-    case Function::kWhere:
+    case Primitive::kWhere:
       return map<3>(job, [](V a, V b, V c) HWY_ATTR {
         return hn::IfThenElse(hn::Eq(a, hn::Zero(kFloats)), c, b);
       });
-    case Function::kAtLeast:
+    case Primitive::kAtLeast:
       return map<2>(job, [](V a, V b) HWY_ATTR {
         return hn::IfThenElse(hn::Lt(a, b), b, a);
       });
-    case Function::kAtMost:
+    case Primitive::kAtMost:
       return map<2>(job, [](V a, V b) HWY_ATTR {
         return hn::IfThenElse(hn::Lt(b, a), b, a);
       });
-    case Function::kUnlessAtMost:
+    case Primitive::kUnlessAtMost:
       return map<3>(job, [](V a, V b, V c) HWY_ATTR {
         return hn::IfThenZeroElse(hn::Le(b, c), a);
       });
-    case Function::kTanhBackward:
+    case Primitive::kTanhBackward:
       return map<2>(job, [](V a, V b) HWY_ATTR {
         return hn::Mul(a, hn::NegMulAdd(b, b, hn::Set(kFloats, 1)));
       });
@@ -186,7 +186,7 @@ namespace levin::detail {
 
 HWY_EXPORT(apply_here);
 
-void apply(Function function, const std::array<Source, 3>& inputs,
+void apply(Primitive function, const std::array<Elements, 3>& inputs,
            float* result, size_t count) {
   if (count > 0) {
     HWY_DYNAMIC_DISPATCH(apply_here)(function, inputs, result, count);

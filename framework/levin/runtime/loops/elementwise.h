@@ -8,7 +8,7 @@
 namespace levin::detail {
 
 /// The inputs are a, b and c. True is 1, and false is 0.
-enum class Function : uint8_t {
+enum class Primitive : uint8_t {
   // These round once, as IEEE 754 says, so they give LibTorch's bits.
   kCopy,
   kNegate,
@@ -36,14 +36,14 @@ enum class Function : uint8_t {
 };
 
 /// Elements that follow each other in memory, or one that stands for all.
-struct Source {
+struct Elements {
   const float* data;
   bool is_uniform;
 };
 
 /// An element's result does not depend on its position. `result` may be one of
 /// the inputs, and the inputs that the function does not take are ignored.
-void apply(Function function, const std::array<Source, 3>& inputs,
+void apply(Primitive function, const std::array<Elements, 3>& inputs,
            float* result, size_t count);
 
 }  // namespace levin::detail

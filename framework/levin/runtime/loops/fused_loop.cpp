@@ -118,7 +118,7 @@ void FusedLoop::run(std::span<void* const> addresses, int64_t begin,
                ? registers[place.index].values.data()
                : static_cast<float*>(addresses[place.index]) + begin;
   };
-  const auto source_at = [&](Place place) -> Source {
+  const auto source_at = [&](Place place) -> Elements {
     switch (place.kind) {
       case Place::Kind::kNumber:
         return {&numbers[place.index], true};

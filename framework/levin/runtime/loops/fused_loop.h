@@ -48,7 +48,7 @@ struct FusedLoop {
     enum class Kind : uint8_t { kApply, kGather, kScatter };
 
     Kind kind = Kind::kApply;
-    Function function = Function::kCopy;
+    Primitive function = Primitive::kCopy;
     std::array<Place, 3> inputs{};
     Place result{};
 

@@ -11,7 +11,7 @@ namespace {
 
 /// Rows are often shorter than a vector, so this takes all of them at once.
 void exponentiate(Rows rows, const float* input, float* output) {
-  apply(Function::kExp, {Source{.data = input, .is_uniform = false}}, output,
+  apply(Primitive::kExp, {Elements{.data = input, .is_uniform = false}}, output,
         rows.count * rows.length);
 }
 
