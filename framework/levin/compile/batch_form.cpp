@@ -28,9 +28,9 @@ std::string form_of(const Batch& batch, bool counts_real_rows) {
   for (const auto& [name, field] : batch.fields()) {
     put(name.size());
     form += name;
-    put(static_cast<uint8_t>(field.scalar_type()));
+    put(field.scalar_type());
     put(field.key_set().raw_repr());
-    put(field.get_device());
+    put(static_cast<uint8_t>(field.get_device()));
     put(field.requires_grad());
     if (is_plain(field)) {
       put(field.dim());
