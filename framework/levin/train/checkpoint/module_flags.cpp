@@ -54,9 +54,11 @@ void ModuleFlags::return_to_start() const {
 
 void ModuleFlags::save(StateDict& state) const {
   for (const auto& [name, flag] : current()) {
-    const auto before = at_start_.find(name);
-    if (loaded_.contains(name) ||
-        (before != at_start_.end() && before->second != flag)) {
+    const bool has_changed =
+        loaded_.contains(name)
+            ? flag == loaded_.at(name)
+            : at_start_.contains(name) && flag != at_start_.at(name);
+    if (has_changed) {
       state.set_integer(name, flag ? 1 : 0);
     }
   }

@@ -41,7 +41,8 @@ class ModuleFlags {
   bool saves_modes_;
   Flags at_start_;
 
-  /// These changed in an earlier part of the fit, whatever they started as now.
+  /// When the fit first started, each of these had the opposite value, whatever
+  /// it had at the start of this part.
   Flags loaded_;
 };
 
