@@ -1,2 +1,7 @@
 # template/ is not built here: `levin new` copies it into a project of its own.
-add_subdirectory(adversarial)
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+list(FILTER lists EXCLUDE REGEX "/template/CMakeLists.txt$")
+foreach(file IN LISTS lists)
+  cmake_path(GET file PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

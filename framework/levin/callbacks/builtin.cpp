@@ -7,7 +7,8 @@ namespace levin::detail {
 Registry with_builtin_callbacks(Registry registry) {
   for (const auto add :
        {add_early_stopping, add_model_checkpoint, add_lr_monitor, add_ema,
-        add_model_summary, add_profiler}) {
+        add_model_summary, add_profiler, add_csv_logger,
+        add_tensorboard_logger}) {
     add(registry);
   }
   return registry;
@@ -34,9 +35,8 @@ void add_callbacks(CallbackList& list, const RunConfig& config,
   if (trainer.enable_progress_bar && context.group().rank() == 0) {
     list.add("#progress_bar", make_progress_bar());
   }
-  for (const auto& logger : trainer.logger) {
-    list.add("#" + logger,
-             logger == "csv" ? make_csv_logger() : make_tensorboard_logger());
+  for (const PluginSpec& spec : config.loggers) {
+    list.add(PluginInstance(spec, context), /*prefix=*/"#");
   }
 }
 

@@ -27,10 +27,10 @@ void add_lr_monitor(Registry& registry);
 void add_ema(Registry& registry);
 void add_model_summary(Registry& registry);
 void add_profiler(Registry& registry);
+void add_csv_logger(Registry& registry);
+void add_tensorboard_logger(Registry& registry);
 
-/// These are switched on by the "trainer" object.
+/// The "trainer" object switches it on.
 std::shared_ptr<Callback> make_progress_bar();
-std::shared_ptr<Callback> make_csv_logger();
-std::shared_ptr<Callback> make_tensorboard_logger();
 
 }  // namespace levin::detail

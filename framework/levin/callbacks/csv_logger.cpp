@@ -122,8 +122,13 @@ class MetricsFile {
   Clock::time_point next_rewrite_;
 };
 
-class CsvLogger final : public Callback {
+class CsvLogger final : public Logger {
  public:
+  static constexpr std::string_view name() { return "csv"; }
+  static constexpr std::string_view help() {
+    return "Writes the logged values to metrics.csv in the run's folder.";
+  }
+
   void on_log(Run& run, int64_t step, const Results& values) override {
     CsvRow row = {{"step", std::to_string(step)}};
     for (const auto& [name, value] : values) {
@@ -155,8 +160,8 @@ class CsvLogger final : public Callback {
 
 }  // namespace
 
-std::shared_ptr<Callback> make_csv_logger() {
-  return std::make_shared<CsvLogger>();
+void add_csv_logger(Registry& registry) {
+  registry.add<CsvLogger>();
 }
 
 }  // namespace levin::detail

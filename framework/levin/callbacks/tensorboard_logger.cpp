@@ -9,8 +9,13 @@
 namespace levin::detail {
 namespace {
 
-class TensorBoardLogger final : public Callback {
+class TensorBoardLogger final : public Logger {
  public:
+  static constexpr std::string_view name() { return "tensorboard"; }
+  static constexpr std::string_view help() {
+    return "Writes an event file for TensorBoard in the run's folder.";
+  }
+
   void on_train_start(Run& run) override {
     if (run.group().rank() == 0) {
       write(run, "");
@@ -94,8 +99,8 @@ class TensorBoardLogger final : public Callback {
 
 }  // namespace
 
-std::shared_ptr<Callback> make_tensorboard_logger() {
-  return std::make_shared<TensorBoardLogger>();
+void add_tensorboard_logger(Registry& registry) {
+  registry.add<TensorBoardLogger>();
 }
 
 }  // namespace levin::detail

@@ -18,6 +18,21 @@ Names read_stages(const Options& entry) {
   return stages;
 }
 
+OptimizerEntry read_optimizer_entry(const Options& entry) {
+  // They come first, since the optimizer rejects the keys that are left.
+  const bool has_patterns = entry.contains("parameters");
+  const bool has_scheduler = entry.contains("lr_scheduler");
+
+  OptimizerEntry parsed{.optimizer = OptimizerConfig(entry)};
+  if (has_patterns) {
+    parsed.patterns = entry["parameters"];
+  }
+  if (has_scheduler) {
+    parsed.lr_scheduler.emplace(entry["lr_scheduler"]);
+  }
+  return parsed;
+}
+
 }  // namespace
 
 MetricConfig::MetricConfig(const Options& entry, const Catalog& catalog)
@@ -36,19 +51,15 @@ RunConfig::RunConfig(const Options& config, const Registry& registry,
   // A misspelled key is reported before the errors that it would cause. Levin
   // never reads the last three, which are for the program and for editors.
   for (const char* key :
-       {"optimizer", "lr_scheduler", "plugin_paths", "losses", "regularizers",
-        "metrics", "callbacks", "model", "data", "$schema"}) {
+       {"optimizer", "optimizers", "lr_scheduler", "plugin_paths", "losses",
+        "regularizers", "metrics", "callbacks", "model", "data", "$schema"}) {
     json.contains(key);
   }
   json.reject_unknown_keys();
 
-  if (json.contains("optimizer")) {
-    optimizer.emplace(json["optimizer"]);
-  }
-  if (json.contains("lr_scheduler")) {
-    lr_scheduler.emplace(json["lr_scheduler"]);
-  }
   read_plugins();
+  read_loggers();
+  read_optimizers();
 
   if (trainer.keys.find<bool>("enable_checkpointing") == false &&
       lists_callback("model_checkpoint")) {
@@ -90,6 +101,54 @@ void RunConfig::read_plugins() {
         checkpoint_folders.push_back(*folder);
       }
     }
+  }
+}
+
+void RunConfig::read_loggers() {
+  const Catalog& catalog = *registry.catalog();
+  for (const Options& entry : trainer.logger) {
+    if (entry.type() == Options::Type::kObject) {
+      loggers.emplace_back(PluginKind::kLogger, entry, catalog);
+      entry.reject_unknown_keys();
+      continue;
+    }
+    // A name that is listed twice counts once.
+    const auto spec = PluginSpec::named(PluginKind::kLogger, entry, catalog);
+    if (std::ranges::count(loggers, spec.label, &PluginSpec::label) == 0) {
+      loggers.push_back(spec);
+    }
+  }
+  check_labels(loggers);
+}
+
+void RunConfig::read_optimizers() {
+  if (json.contains("lr_scheduler")) {
+    lr_scheduler.emplace(json["lr_scheduler"]);
+  }
+  if (json.contains("optimizer")) {
+    optimizers.push_back({.optimizer = OptimizerConfig(json["optimizer"])});
+  }
+  if (!json.contains("optimizers")) {
+    return;
+  }
+
+  const Options list = json["optimizers"];
+  if (!optimizers.empty()) {
+    list.fail(R"(cannot stand beside "optimizer". Move that into the list)");
+  }
+  if (list.items().empty()) {
+    list.fail("expected at least one optimizer, found an empty list");
+  }
+  for (const Options& entry : list.items()) {
+    const OptimizerEntry parsed = read_optimizer_entry(entry);
+    if (!parsed.patterns &&
+        !std::ranges::all_of(optimizers, [](const OptimizerEntry& earlier) {
+          return earlier.patterns.has_value();
+        })) {
+      entry.fail(
+          R"(needs "parameters", since an earlier entry takes the rest)");
+    }
+    optimizers.push_back(parsed);
   }
 }
 

@@ -24,6 +24,15 @@ struct MetricConfig {
   std::vector<std::string> stages;  // among "train", "val" and "test"
 };
 
+/// An optimizer of the config, with what only an entry of "optimizers" can
+/// have.
+struct OptimizerEntry {
+  OptimizerConfig optimizer;
+  /// Without patterns, it takes all that the other entries leave.
+  std::optional<Options> patterns{};
+  std::optional<SchedulerConfig> lr_scheduler{};
+};
+
 /// An entry of "plugin_paths".
 struct PluginPath {
   std::filesystem::path path;
@@ -44,7 +53,9 @@ struct RunConfig {
 
   std::optional<int64_t> seed;
   TrainerConfig trainer;
-  std::optional<OptimizerConfig> optimizer;
+  /// From "optimizers", or the one from "optimizer".
+  std::vector<OptimizerEntry> optimizers;
+  /// For the optimizers that have none of their own.
   std::optional<SchedulerConfig> lr_scheduler;
 
   std::vector<PluginPath> plugin_paths;
@@ -55,8 +66,9 @@ struct RunConfig {
   std::vector<TermConfig> terms;
   std::vector<MetricConfig> metrics;
   std::vector<PluginSpec> callbacks;
+  std::vector<PluginSpec> loggers;
 
-  /// The plugins of all three lists, in that order.
+  /// The terms, the metrics and the callbacks, in that order.
   std::vector<PluginSpec> plugins;
 
   /// The "dirpath" of each model_checkpoint that has one.
@@ -64,6 +76,8 @@ struct RunConfig {
 
  private:
   void read_plugins();
+  void read_loggers();
+  void read_optimizers();
 };
 
 }  // namespace levin::detail

@@ -60,7 +60,7 @@ struct TrainerConfig {
   Resume resume = read_resume(keys["resume"]);
   int64_t log_every_n_steps =
       keys.get<int64_t>("log_every_n_steps", 50, kFromZero);
-  std::vector<std::string> logger = read_loggers(keys, "logger", is_trainer);
+  std::vector<Options> logger = read_loggers(keys, "logger", is_trainer);
   bool enable_checkpointing = keys.get("enable_checkpointing", is_trainer);
   bool enable_progress_bar = keys.get("enable_progress_bar", is_trainer);
   bool enable_model_summary = keys.get("enable_model_summary", is_trainer);

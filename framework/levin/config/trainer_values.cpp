@@ -100,27 +100,19 @@ Resume read_resume(const Options& value) {
   return {.path = value.as<std::filesystem::path>()};
 }
 
-std::vector<std::string> read_loggers(const Options& trainer,
-                                      std::string_view key, bool by_default) {
+std::vector<Options> read_loggers(const Options& trainer, std::string_view key,
+                                  bool by_default) {
   using Type = Options::Type;
-  Names all = {"csv", "tensorboard"};
   const Options logger = trainer[key];
-  if (logger.type() != Type::kString && logger.type() != Type::kList) {
-    return trainer.get(key, by_default) ? all : Names();
+  if (logger.type() == Type::kList) {
+    return logger.items();
   }
-
-  Names chosen;
-  for (const auto& entry :
-       logger.type() == Type::kList ? logger.items() : std::vector{logger}) {
-    const auto name = entry.as<std::string>();
-    if (std::ranges::count(all, name) == 0) {
-      entry.fail(no_such("logger", name, all));
-    }
-    if (std::ranges::count(chosen, name) == 0) {
-      chosen.push_back(name);
-    }
+  if (logger.type() == Type::kString || logger.type() == Type::kObject) {
+    return {logger};
   }
-  return chosen;
+  return trainer.get(key, by_default)
+             ? Options::parse(R"(["csv", "tensorboard"])").items()
+             : std::vector<Options>();
 }
 
 Devices read_devices(const Options& trainer, std::string_view key) {

@@ -52,9 +52,9 @@ struct Resume {
 
 Resume read_resume(const Options& value);
 
-/// The names of the loggers to use.
-std::vector<std::string> read_loggers(const Options& trainer,
-                                      std::string_view key, bool by_default);
+/// An entry for each logger to use: its name, or an object with its options.
+std::vector<Options> read_loggers(const Options& trainer, std::string_view key,
+                                  bool by_default);
 
 /// The value of "devices".
 struct Devices {

@@ -58,7 +58,7 @@ std::string fingerprint(std::string_view call, const Options& config,
     lines += fmt::format("{}: [{}]\n", list, fmt::join(names, ", "));
   }
   for (const char* key :
-       {"losses", "regularizers", "optimizer", "lr_scheduler"}) {
+       {"losses", "regularizers", "optimizer", "optimizers", "lr_scheduler"}) {
     lines += fmt::format("{}: {}\n", key, on_one_line(config[key]));
   }
 

@@ -35,14 +35,13 @@ class PluginInstance {
     }
   }
 
-  /// For use in a catch block.
-  [[noreturn]] void rethrow_with_place() const;
-
   /// These put the state under the plugin's label.
   void save(StateDict& state) const;
   void load(const StateDict& state) const;
 
  private:
+  [[noreturn]] void rethrow_with_place() const;
+
   PluginFactory factory_;
   std::string label_;
   Context context_;

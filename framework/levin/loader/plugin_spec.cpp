@@ -19,14 +19,24 @@ PluginFactory find_factory(PluginKind kind, const Options& name,
 
 }  // namespace
 
-PluginSpec::PluginSpec(PluginKind kind, const Options& entry,
+PluginSpec::PluginSpec(PluginKind kind, Options place, const Options& name,
                        const Catalog& catalog)
     : kind(kind),
-      place(entry),
-      name(entry.get<std::string>("name")),
-      factory(find_factory(kind, entry["name"], catalog)),
-      label(entry.find<std::string>("as").value_or(name)),
-      options(entry["options"]) {
+      place(std::move(place)),
+      name(name.as<std::string>()),
+      factory(find_factory(kind, name, catalog)),
+      label(this->name) {}
+
+PluginSpec PluginSpec::named(PluginKind kind, const Options& name,
+                             const Catalog& catalog) {
+  return {kind, name, name, catalog};
+}
+
+PluginSpec::PluginSpec(PluginKind kind, const Options& entry,
+                       const Catalog& catalog)
+    : PluginSpec(kind, entry, entry["name"], catalog) {
+  label = entry.find<std::string>("as").value_or(name);
+  options = entry["options"];
   if (entry.contains("as") &&
       (label.empty() || label.find('/') != std::string::npos)) {
     entry["as"].fail(fmt::format(

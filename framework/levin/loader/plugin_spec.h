@@ -12,6 +12,10 @@ struct PluginSpec {
   /// Looks the name up in the catalog. A failure is reported at its place.
   PluginSpec(PluginKind kind, const Options& entry, const Catalog& catalog);
 
+  /// For a plugin that is given by its name alone.
+  static PluginSpec named(PluginKind kind, const Options& name,
+                          const Catalog& catalog);
+
   PluginKind kind;
   Options place;
   std::string name;
@@ -22,6 +26,10 @@ struct PluginSpec {
 
   /// Only the plugin's constructor can read and check these.
   Options options;
+
+ private:
+  PluginSpec(PluginKind kind, Options place, const Options& name,
+             const Catalog& catalog);
 };
 
 /// Labels become the names of logged values, so no two may be the same.

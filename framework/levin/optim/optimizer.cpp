@@ -70,6 +70,20 @@ void detail::OptimizerParts::load(const StateDict& state, Ownership ownership) {
   }
 }
 
+NamedTensors detail::parameters_in(std::span<const Optimizer> optimizers) {
+  NamedTensors all;
+  for (const Optimizer& optimizer : optimizers) {
+    for (const auto& parameter : optimizer.parameters()) {
+      // Optimizers of different submodules may use the same names.
+      const std::string& name = parameter.key();
+      all.insert(
+          all.contains(name) ? fmt::format("{} #{}", name, all.size()) : name,
+          parameter.value());
+    }
+  }
+  return without_repeats(all);
+}
+
 Optimizer::Optimizer(std::shared_ptr<detail::OptimizerParts> parts)
     : parts_(std::move(parts)) {}
 

@@ -3,9 +3,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include <levin/optim/algorithm.h>
+#include <levin/optim/optimizer.h>
 #include <levin/optim/scheduler.h>
 
 namespace levin::detail {
@@ -44,5 +46,8 @@ struct OptimizerParts {
   /// that the gradient buckets are not built again on every step.
   std::shared_ptr<PluginUpdater> plugin_updater;
 };
+
+/// The parameters of all these optimizers, each of them once.
+NamedTensors parameters_in(std::span<const Optimizer> optimizers);
 
 }  // namespace levin::detail

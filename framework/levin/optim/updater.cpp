@@ -44,9 +44,11 @@ Updater::Updater(std::shared_ptr<GradientReducer> reducer,
                  UpdaterOptions options)
     : reducer_(std::move(reducer)), options_(std::move(options)) {}
 
-void Updater::begin_window(Optimizer& optimizer) {
-  notify(&UpdateListener::before_zero_grad, optimizer);
-  optimizer.zero_grad();
+void Updater::begin_window(const UpdateTarget& target) {
+  for (Optimizer& optimizer : target.optimizers) {
+    notify(&UpdateListener::before_zero_grad, optimizer);
+    optimizer.zero_grad();
+  }
   on_host({"a new window", Timing::kAfter, this, /*is_awaited=*/true},
           [this] { window_ = {}; });
 }
@@ -100,23 +102,25 @@ void Updater::scaled_backward(const at::Tensor& loss,
   notify(&UpdateListener::after_backward);
 }
 
-void Updater::step(Optimizer& optimizer, const Closure& closure) {
-  step(optimizer, std::exchange(window_, {}), closure);
+void Updater::step(const UpdateTarget& target, const Closure& closure) {
+  step(target, std::exchange(window_, {}), closure);
 }
 
-void Updater::step(Optimizer& optimizer, const GradientShare& share,
+void Updater::step(const UpdateTarget& target, const GradientShare& share,
                    const Closure& closure) {
   if (closure) {
-    step_with_closure(optimizer, share, closure);
+    step_with_closure(target.optimizers.front(), share, closure);
   } else {
     const NoAutocastGuard no_autocast;
-    const at::Tensor overflow = prepare_gradients(optimizer, share);
+    const at::Tensor overflow = prepare_gradients(target, share);
     const at::Tensor skip = either(overflow, options_.finite->flag());
     notify(&UpdateListener::before_update);
 
     const FlushGuard flush;
-    Algorithm& algorithm = *optimizer.parts().algorithm;
-    skip.defined() ? algorithm.step_unless(skip) : algorithm.step({});
+    for (const Optimizer& optimizer : target.optimizers) {
+      Algorithm& algorithm = *optimizer.parts().algorithm;
+      skip.defined() ? algorithm.step_unless(skip) : algorithm.step({});
+    }
   }
   notify(&UpdateListener::after_optimizer_step);
 }
@@ -141,16 +145,18 @@ void Updater::step_with_closure(Optimizer& optimizer,
   });
 }
 
-at::Tensor Updater::prepare_gradients(Optimizer& optimizer,
+at::Tensor Updater::prepare_gradients(const UpdateTarget& target,
                                       const GradientShare& share) {
-  const NamedTensors& parameters = optimizer.parameters();
+  const NamedTensors& parameters = target.parameters;
   reducer_->finish(share);
   at::Tensor overflow = options_.scaler->unscale(parameters);
   if (overflow.defined()) {
     options_.finite->check_gradients_if(options_.scaler->is_hopeless(overflow),
                                         parameters);
   }
-  notify(&UpdateListener::before_optimizer_step, optimizer);
+  for (Optimizer& optimizer : target.optimizers) {
+    notify(&UpdateListener::before_optimizer_step, optimizer);
+  }
 
   std::optional<GradientNorm> norm;
   if (options_.clip_limit > 0 && options_.clips_by_norm) {

@@ -53,6 +53,18 @@ struct UpdaterOptions {
   UpdateListener* listener = nullptr;
 };
 
+/// The optimizers that step together, on gradients that are clipped as one.
+struct UpdateTarget {
+  // NOLINTNEXTLINE(*-explicit-*): most steps are one optimizer's
+  UpdateTarget(Optimizer& optimizer)
+      : optimizers(&optimizer, 1), parameters(optimizer.parameters()) {}
+  UpdateTarget(std::span<Optimizer> optimizers, const NamedTensors& parameters)
+      : optimizers(optimizers), parameters(parameters) {}
+
+  std::span<Optimizer> optimizers;
+  const NamedTensors& parameters;
+};
+
 /// Turns losses into new weights: backward, accumulation, the mean over the
 /// ranks, loss scaling, clipping and the optimizer's step. The module, a
 /// plugin's own network and the parity stepper are all trained through it.
@@ -63,7 +75,7 @@ class Updater {
   const UpdaterOptions& options() const { return options_; }
 
   /// Drops the gradients, and starts an empty accumulation window.
-  void begin_window(Optimizer& optimizer);
+  void begin_window(const UpdateTarget& target);
 
   /// What the window's gradients are to be multiplied by.
   double window_factor() const { return window_.factor; }
@@ -75,12 +87,12 @@ class Updater {
   /// Steps on the weighted mean gradient of the window. Every rank calls it.
   /// The closure is for an optimizer that evaluates the loss several times.
   /// Inside a step that may be recorded, call it through on_host().
-  void step(Optimizer& optimizer, const Closure& closure = {});
+  void step(const UpdateTarget& target, const Closure& closure = {});
 
   /// These two are for callers that keep no window: they run a backward pass,
   /// and step on the gradients as they are.
   void backward(const at::Tensor& loss, bool retain_graph = false);
-  void step(Optimizer& optimizer, const GradientShare& share,
+  void step(const UpdateTarget& target, const GradientShare& share,
             const Closure& closure);
 
   /// Saves this rank's window, with the gradients of `parameters`.
@@ -100,7 +112,7 @@ class Updater {
   void scaled_backward(const at::Tensor& loss, const BackwardOptions& options);
 
   /// Returns what LossScaler::unscale does.
-  at::Tensor prepare_gradients(Optimizer& optimizer,
+  at::Tensor prepare_gradients(const UpdateTarget& target,
                                const GradientShare& share);
 
   void step_with_closure(Optimizer& optimizer, const GradientShare& share,

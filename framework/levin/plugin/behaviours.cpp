@@ -11,6 +11,7 @@ Regularizer::~Regularizer() = default;
 Loss::~Loss() = default;
 Metric::~Metric() = default;
 Callback::~Callback() = default;
+Logger::~Logger() = default;
 
 // These hooks come in the middle of a step. Their defaults have one address for
 // the whole process, so a compiled step can tell that nobody overrides them.

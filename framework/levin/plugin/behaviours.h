@@ -1,4 +1,4 @@
-// The four things that a plugin can be.
+// The things that a plugin can be.
 //
 // Built plugins depend on these classes' virtual tables, so nothing here can
 // ever be added, moved or removed. Later abilities arrive through extension().
@@ -19,7 +19,13 @@ namespace levin {
 
 class Context;
 
-enum class PluginKind : uint8_t { kRegularizer, kLoss, kMetric, kCallback };
+enum class PluginKind : uint8_t {
+  kRegularizer,
+  kLoss,
+  kMetric,
+  kCallback,
+  kLogger,
+};
 
 /// What all plugins have in common. Each also needs a static name(), and a
 /// constructor from (const Options&) or (const Options&, const Context&).
@@ -110,6 +116,18 @@ class LEVIN_API Callback : public Plugin, public Hooks {
  public:
   static constexpr PluginKind kKind = PluginKind::kCallback;
   ~Callback() override;
+};
+
+/// A callback that "trainer.logger" names. It writes down what on_log,
+/// on_log_image, on_log_histogram and on_log_text are given.
+class LEVIN_API Logger : public Callback {
+ public:
+  static constexpr PluginKind kKind = PluginKind::kLogger;
+  ~Logger() override;
+
+  /// Like the other three, it is called on rank 0 alone.
+  virtual void on_log_text(Run&, int64_t /*step*/, std::string_view /*name*/,
+                           std::string_view /*text*/) {}
 };
 
 }  // namespace levin

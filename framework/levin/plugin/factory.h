@@ -39,8 +39,8 @@ class Catalog {
   virtual PluginFactory find(PluginKind kind, std::string_view name) const = 0;
 };
 
-constexpr std::array<std::string_view, 4> kKindNames = {"regularizer", "loss",
-                                                        "metric", "callback"};
+constexpr auto kKindNames = std::to_array<std::string_view>(
+    {"regularizer", "loss", "metric", "callback", "logger"});
 
 constexpr std::string_view name_of(PluginKind kind) {
   return kKindNames.at(static_cast<size_t>(kind));

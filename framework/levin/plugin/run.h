@@ -107,6 +107,9 @@ class LEVIN_API Run {
   /// With trainer.compile, says that a number which a step uses has changed, so
   /// that the step must be recorded again.
   virtual void recompile() = 0;
+
+  /// Hands a text, such as a sample of the model's, to the loggers.
+  virtual void log_text(std::string_view name, std::string_view text) = 0;
 };
 
 }  // namespace levin

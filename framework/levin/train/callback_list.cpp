@@ -18,8 +18,9 @@ std::string class_name_of(const Callback& callback) {
 
 }  // namespace
 
-void CallbackList::add(PluginInstance instance) {
-  add(instance.label(), std::static_pointer_cast<Callback>(instance.plugin()));
+void CallbackList::add(PluginInstance instance, std::string_view prefix) {
+  add(std::string(prefix) + instance.label(),
+      std::static_pointer_cast<Callback>(instance.plugin()));
   members_.back().instance = std::move(instance);
 }
 
@@ -41,22 +42,16 @@ void CallbackList::add_own(std::shared_ptr<Callback> callback) {
 
 void CallbackList::save(StateDict& state) const {
   for (const Member& member : members_) {
-    if (member.instance) {
-      member.instance->save(state);
-    } else {
-      StateDict own;
-      member.callback->save(own);
-      state.insert(member.label + "/", own);
-    }
+    StateDict own;
+    member.call([&] { member.callback->save(own); });
+    state.insert(member.label + "/", own);
   }
 }
 
 void CallbackList::load(const StateDict& state) const {
   for (const Member& member : members_) {
-    if (member.instance) {
-      member.instance->load(state);
-    } else if (const auto own = state.under(member.label + "/"); !own.empty()) {
-      member.callback->load(own);
+    if (const auto own = state.under(member.label + "/"); !own.empty()) {
+      member.call([&] { member.callback->load(own); });
     }
   }
 }

@@ -15,7 +15,8 @@ class Monitor;
 /// A run's callbacks, in the order in which they are called.
 class CallbackList {
  public:
-  void add(PluginInstance instance);
+  /// Its state is saved under its label, with `prefix` before that.
+  void add(PluginInstance instance, std::string_view prefix = "");
 
   /// `label` is what its state is saved under.
   void add(std::string label, std::shared_ptr<Callback> callback);
@@ -25,18 +26,10 @@ class CallbackList {
   void add_own(std::shared_ptr<Callback> callback);
   const std::vector<std::string>& own_classes() const { return own_classes_; }
 
-  template <typename Hook, typename... Arguments>
-  void call(Hook hook, Arguments&&... arguments) const {
+  template <typename Visit>
+  void for_each(const Visit& visit) const {
     for (const Member& member : members_) {
-      try {
-        (member.callback.get()->*hook)(arguments...);
-      } catch (...) {
-        // The program's own exceptions reach it with their own type.
-        if (member.instance && member.instance->is_from_file()) {
-          member.instance->rethrow_with_place();
-        }
-        throw;
-      }
+      member.call([&] { visit(*member.callback); });
     }
   }
 
@@ -57,6 +50,12 @@ class CallbackList {
     std::string label;
     std::shared_ptr<Callback> callback;
     std::optional<PluginInstance> instance;
+
+    /// The program's own exceptions reach it with their own type.
+    template <typename Action>
+    void call(const Action& action) const {
+      instance && instance->is_from_file() ? instance->call(action) : action();
+    }
   };
 
   std::vector<Member> members_;

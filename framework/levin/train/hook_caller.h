@@ -15,8 +15,19 @@ class HookCaller {
 
   template <typename Hook, typename... Arguments>
   void call(Hook hook, Arguments&&... arguments) const {
-    callbacks_.call(hook, run_, arguments...);
+    callbacks_.for_each(
+        [&](Hooks& callback) { (callback.*hook)(run_, arguments...); });
     (module_.*hook)(run_, arguments...);
+  }
+
+  /// For a hook that only the callbacks of one class have.
+  template <typename Class, typename Hook, typename... Arguments>
+  void call_on(Hook hook, Arguments&&... arguments) const {
+    callbacks_.for_each([&](Callback& callback) {
+      if (auto* own = dynamic_cast<Class*>(&callback)) {
+        (own->*hook)(run_, arguments...);
+      }
+    });
   }
 
   /// Whether any of them overrides one of the hooks in the middle of a step. It

@@ -143,6 +143,12 @@ void RunView::log_histogram(std::string_view name, const at::Tensor& values) {
           std::string(name), values);
 }
 
+void RunView::log_text(std::string_view name, std::string_view text) {
+  on_host({"log_text", Timing::kAfter},
+          std::bind_front(&RunLog::write_text, &runner_.log_),
+          std::string(name), std::string(text));
+}
+
 void RunView::request_stop() {
   on_host({"request_stop", Timing::kAfter},
           [this] { runner_.control_.request_stop(); });
@@ -174,7 +180,7 @@ std::string RunView::compile_summary() const {
   return runner_.compiler_.summary();
 }
 
-Optimizer RunView::optimizer_from_config() {
+std::vector<Optimizer> RunView::optimizers_from_config() {
   return runner_.optimizers_.from_config(runner_.context_.parameters());
 }
 

@@ -46,13 +46,14 @@ class RunView final : public Run {
   void request_stop() override;
   void request_checkpoint(const std::filesystem::path& path) override;
   void recompile() override;
+  void log_text(std::string_view name, std::string_view text) override;
 
   /// What the compiled step has done so far. It is empty if compile is off.
   std::string compile_summary() const;
   void time_kernels();
 
   /// These two are for the module alone.
-  Optimizer optimizer_from_config();
+  std::vector<Optimizer> optimizers_from_config();
   void manual_backward(const at::Tensor& loss, bool retain_graph);
 
  private:

@@ -191,7 +191,8 @@ void Runner::build_training(const LoaderList& validation) {
   }
 
   // Under manual optimization, the module steps its schedulers itself.
-  Optimizer* scheduled = is_automatic ? &optimizers_.all().front() : nullptr;
+  const auto scheduled =
+      is_automatic ? optimizers_.all() : std::span<Optimizer>();
   loop_.emplace(TrainingLoop::Parts{
       .config = trainer,
       .plan = plan_,

@@ -22,7 +22,7 @@ Step Trainable::predict_step(const Batch& batch) {
 }
 
 std::vector<Optimizer> Trainable::configure_optimizers() {
-  return {view().optimizer_from_config()};
+  return view().optimizers_from_config();
 }
 
 void Trainable::log(std::string_view name, const at::Tensor& value,

@@ -33,11 +33,11 @@ class LEVIN_API Trainable : public Hooks {
   virtual Step test_step(const Batch& batch);
   virtual Step predict_step(const Batch& batch);
 
-  /// The default builds what the config's "optimizer" names.
+  /// The default builds what the config's "optimizer" or "optimizers" names.
   virtual std::vector<Optimizer> configure_optimizers();
 
   /// Return false to call manual_backward() and the optimizers yourself in
-  /// training_step. Several optimizers need this.
+  /// training_step.
   virtual bool automatic_optimization() const { return true; }
 
   /// Logs a scalar. Outside a run, and in predict, it does nothing.

@@ -127,6 +127,14 @@ void RunLog::write_histogram(std::string_view name,
   }
 }
 
+void RunLog::write_text(std::string_view name, std::string_view text) const {
+  if (group_.rank() == 0 && !cursor_.is_sanity_check) {
+    try_to([&] {
+      hooks_.call_on<Logger>(&Logger::on_log_text, current_step(), name, text);
+    });
+  }
+}
+
 void RunLog::write_table(std::string_view name,
                          const at::Tensor& values) const {
   if (group_.rank() != 0 || cursor_.is_sanity_check) {

@@ -13,7 +13,7 @@
 namespace levin::detail {
 
 /// Sends what log() is given to the meters of the loop that is running, and
-/// sends rows, images and histograms to the loggers.
+/// sends rows, images, histograms and texts to the loggers.
 class RunLog {
  public:
   /// Where log() is called from, which decides its defaults.
@@ -71,6 +71,7 @@ class RunLog {
   void write_row(Results row, std::optional<int64_t> step = {}) const;
   void write_image(std::string_view name, const at::Tensor& image) const;
   void write_histogram(std::string_view name, const at::Tensor& values) const;
+  void write_text(std::string_view name, std::string_view text) const;
 
   /// Writes a metric's many values as a file, and as a picture if they are a
   /// matrix.

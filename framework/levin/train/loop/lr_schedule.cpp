@@ -15,10 +15,14 @@ LrSchedule::Event awaited_event(const SchedulerConfig& config) {
 }  // namespace
 
 void LrSchedule::on(Event event) const {
-  if (optimizer_ == nullptr || !optimizer_->parts().scheduler) {
-    return;
+  for (const Optimizer& optimizer : optimizers_) {
+    if (auto& scheduler = optimizer.parts().scheduler) {
+      step_if_due(*scheduler, event);
+    }
   }
-  Scheduler& scheduler = *optimizer_->parts().scheduler;
+}
+
+void LrSchedule::step_if_due(Scheduler& scheduler, Event event) const {
   const SchedulerConfig& config = scheduler.config();
   const int64_t intervals =
       config.steps_per_epoch ? progress_.epoch + 1 : progress_.global_step;
@@ -35,12 +39,12 @@ void LrSchedule::on(Event event) const {
 }
 
 void LrSchedule::check_monitor() const {
-  if (optimizer_ == nullptr || !optimizer_->parts().scheduler) {
-    return;
-  }
-  const SchedulerConfig& config = optimizer_->parts().scheduler->config();
-  if (!config.monitor.empty()) {
-    metrics_.require(config.monitor, config.place["monitor"]);
+  for (const Optimizer& optimizer : optimizers_) {
+    const auto& scheduler = optimizer.parts().scheduler;
+    if (scheduler && !scheduler->config().monitor.empty()) {
+      metrics_.require(scheduler->config().monitor,
+                       scheduler->config().place["monitor"]);
+    }
   }
 }
 

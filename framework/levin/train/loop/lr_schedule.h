@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include <levin/optim/optimizer.h>
+#include <levin/optim/scheduler.h>
 #include <levin/train/log/callback_metrics.h>
 
 namespace levin::detail {
 
-/// Decides when an optimizer's scheduler steps. A curve steps as soon as its
+/// Decides when the optimizers' schedulers step. A curve steps as soon as its
 /// interval is over. A plateau waits until the interval's values are logged.
 class LrSchedule {
  public:
@@ -18,19 +20,20 @@ class LrSchedule {
     kEpochValuesLogged,
   };
 
-  /// With a null optimizer, it does nothing.
-  LrSchedule(Optimizer* optimizer, const Progress& progress,
+  LrSchedule(std::span<Optimizer> optimizers, const Progress& progress,
              CallbackMetrics& metrics)
-      : optimizer_(optimizer), progress_(progress), metrics_(metrics) {}
+      : optimizers_(optimizers), progress_(progress), metrics_(metrics) {}
 
-  /// Steps the scheduler, if this is the event that it waits for.
+  /// Steps the schedulers that wait for this event.
   void on(Event event) const;
 
   /// Throws if a plateau's monitor should have been logged by now, and is not.
   void check_monitor() const;
 
  private:
-  Optimizer* optimizer_;
+  void step_if_due(Scheduler& scheduler, Event event) const;
+
+  std::span<Optimizer> optimizers_;
   const Progress& progress_;
   CallbackMetrics& metrics_;
 };

@@ -10,36 +10,45 @@
 namespace levin::detail {
 namespace {
 
-Optimizer& checked_optimizer(const OptimizationParts& parts) {
-  if (parts.optimizers.size() != 1) {
-    throw Error(
-        fmt::format("configure_optimizers returned {} optimizers, expected "
-                    "one. For any other number, override "
-                    "automatic_optimization() to return false",
-                    parts.optimizers.size()));
+/// Whether the optimizer evaluates the loss itself, as L-BFGS does. It checks
+/// that the config suits that.
+bool needs_closure(const OptimizationParts& parts) {
+  const auto found =
+      std::ranges::find_if(parts.optimizers, [](const Optimizer& optimizer) {
+        return optimizer.parts().algorithm->needs_closure();
+      });
+  if (found == parts.optimizers.end()) {
+    return false;
   }
 
-  Optimizer& optimizer = parts.optimizers.front();
+  const auto refuse = [&](const Options& place) {
+    place.fail(fmt::format(
+        "cannot be used with {}, which evaluates a batch many times",
+        found->name()));
+  };
   const TrainerConfig& trainer = parts.config.trainer;
-  const bool accumulates = trainer.accumulate_grad_batches > 1;
-  if (optimizer.parts().algorithm->needs_closure() &&
-      (accumulates || parts.scaler->is_enabled())) {
-    trainer.keys[accumulates ? "accumulate_grad_batches" : "precision"].fail(
-        fmt::format(
-            "cannot be used with {}, which evaluates a batch many times",
-            optimizer.name()));
+  if (trainer.accumulate_grad_batches > 1) {
+    refuse(trainer.keys["accumulate_grad_batches"]);
   }
-  return optimizer;
+  if (parts.scaler->is_enabled()) {
+    refuse(trainer.keys["precision"]);
+  }
+  if (parts.optimizers.size() > 1) {
+    refuse(parts.config.json["optimizers"]);
+  }
+  return true;
 }
 
 }  // namespace
 
 AutomaticOptimization::AutomaticOptimization(const OptimizationParts& parts)
-    : optimizer_(checked_optimizer(parts)),
+    : parameters_(parameters_in(parts.optimizers)),
+      target_(parts.optimizers, parameters_),
+      needs_closure_(needs_closure(parts)),
       module_(parts.module),
       progress_(parts.progress),
       updater_(
-          std::make_shared<GradientSync>(parts.group, optimizer_.parameters(),
+          std::make_shared<GradientSync>(parts.group, parameters_,
                                          parts.config.trainer.bucket_bytes()),
           parts.updater_options()),
       known_parameters_(parameters_of(module_)) {}
@@ -47,7 +56,7 @@ AutomaticOptimization::AutomaticOptimization(const OptimizationParts& parts)
 void AutomaticOptimization::end_batch(const BatchLoss& loss,
                                       WindowPosition position) {
   if (position.is_first) {
-    updater_.begin_window(optimizer_);
+    updater_.begin_window(target_);
   } else {
     depending_on("the weight of a window's first batch",
                  [this] { return updater_.window_factor(); });
@@ -64,7 +73,7 @@ void AutomaticOptimization::end_batch(const BatchLoss& loss,
   if (!position.is_last) {
     return;
   }
-  if (optimizer_.parts().algorithm->needs_closure()) {
+  if (needs_closure_) {
     refuse_to_compile(kUsesClosure);
     step(closure_for(loss));
   } else {
@@ -94,7 +103,7 @@ void AutomaticOptimization::step(const Closure& closure) {
   if (std::has_single_bit(static_cast<uint64_t>(progress_.global_step) + 1)) {
     warn_of_new_parameters();
   }
-  updater_.step(optimizer_, closure);
+  updater_.step(target_, closure);
   updater_.options().scaler->update();
 }
 
@@ -104,7 +113,7 @@ Closure AutomaticOptimization::closure_for(const BatchLoss& loss) {
     if (std::exchange(is_first, false)) {
       return loss.total;
     }
-    optimizer_.zero_grad();
+    target_.optimizers.front().zero_grad();
     at::Tensor total = loss.recompute();
     if (total.defined()) {
       updater_.backward(total);

@@ -4,7 +4,7 @@
 
 namespace levin::detail {
 
-/// Runs backward on each batch's total, and steps the one optimizer at the end
+/// Runs backward on each batch's total, and steps the optimizers at the end
 /// of each accumulation window.
 class AutomaticOptimization final : public Optimization {
  public:
@@ -25,7 +25,9 @@ class AutomaticOptimization final : public Optimization {
   /// The closure that an optimizer such as L-BFGS calls for each evaluation.
   Closure closure_for(const BatchLoss& loss);
 
-  Optimizer& optimizer_;
+  NamedTensors parameters_;
+  UpdateTarget target_;
+  bool needs_closure_;
   const torch::nn::Module& module_;
   const Progress& progress_;
   Updater updater_;

@@ -10,25 +10,12 @@
 #include <levin/train/step/manual_sync.h>
 
 namespace levin::detail {
-namespace {
-
-NamedTensors parameters_of_all(std::span<const Optimizer> optimizers) {
-  NamedTensors all;
-  for (const auto& optimizer : optimizers) {
-    for (const auto& parameter : optimizer.parameters()) {
-      all.insert(std::to_string(all.size()), parameter.value());
-    }
-  }
-  return without_repeats(all);
-}
-
-}  // namespace
 
 ManualSync::ManualSync(Group group, std::span<Optimizer> optimizers,
                        int64_t bucket_bytes)
     : group_(std::move(group)),
       optimizers_(optimizers),
-      parameters_(parameters_of_all(optimizers)),
+      parameters_(parameters_in(optimizers)),
       sync_(group_, parameters_, bucket_bytes) {}
 
 void ManualSync::begin_batch(double samples) {

@@ -1,23 +1,52 @@
+#include <fmt/format.h>
+
+#include <levin/core/pattern.h>
+#include <levin/core/tensors.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/plugin/context_data.h>
+#include <levin/support/text.h>
 #include <levin/train/step/optimizer_set.h>
 
 namespace levin::detail {
+namespace {
+
+/// The parameters of each entry. One goes to the first entry whose patterns
+/// match it, or else to the entry that has no patterns.
+std::vector<NamedTensors> share_out(const NamedTensors& parameters,
+                                    std::span<const OptimizerEntry> entries) {
+  std::vector<NamedTensors> shares(entries.size());
+  NamedTensors rest = parameters;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (const auto& patterns = entries[i].patterns) {
+      const auto others = without(rest, select_by_name(parameters, *patterns));
+      shares[i] = without(rest, others);
+      if (shares[i].is_empty()) {
+        patterns->fail("earlier optimizers have taken all that this matches");
+      }
+      rest = others;
+    }
+  }
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (!entries[i].patterns) {
+      shares[i] = rest;
+    }
+  }
+  return shares;
+}
+
+}  // namespace
 
 void OptimizerSet::configure(Trainable& model, const Context& context) {
   optimizers_ = model.configure_optimizers();
-  if (config_.optimizer && !has_used_config_) {
-    config_.json["optimizer"].fail(
-        "would be ignored, since the module overrides configure_optimizers");
+  if (!config_.optimizers.empty() && !has_used_config_) {
+    config_
+        .json[config_.json.contains("optimizer") ? "optimizer" : "optimizers"]
+        .fail(
+            "would be ignored, since the module overrides "
+            "configure_optimizers");
   }
-
   if (config_.lr_scheduler) {
-    if (optimizers_.size() != 1 || optimizers_.front().parts().scheduler) {
-      config_.lr_scheduler->place.fail(
-          "needs configure_optimizers to return one optimizer without a "
-          "scheduler");
-    }
-    optimizers_.front().parts().set_scheduler(*config_.lr_scheduler);
+    add_shared_scheduler(*config_.lr_scheduler);
   }
 
   for (auto& optimizer : optimizers_) {
@@ -29,17 +58,83 @@ void OptimizerSet::configure(Trainable& model, const Context& context) {
     }
     optimizer.zero_grad();
   }
+  if (model.automatic_optimization()) {
+    check_suit_automatic(context.parameters());
+  }
+}
+
+void OptimizerSet::add_shared_scheduler(const SchedulerConfig& scheduler) {
+  const bool is_listed = config_.json.contains("optimizers");
+  bool is_used = false;
+  for (const Optimizer& optimizer : optimizers_) {
+    if (!optimizer.parts().scheduler &&
+        (is_listed || optimizers_.size() == 1)) {
+      optimizer.parts().set_scheduler(scheduler);
+      is_used = true;
+    }
+  }
+  if (!is_used) {
+    scheduler.place.fail(
+        is_listed ? "would be ignored, since every optimizer has its own"
+                  : "needs configure_optimizers to return one optimizer "
+                    "without a scheduler");
+  }
+}
+
+void OptimizerSet::check_suit_automatic(const NamedTensors& parameters) const {
+  const size_t expected = std::max<size_t>(config_.optimizers.size(), 1);
+  if (optimizers_.size() != expected) {
+    throw Error(fmt::format(
+        "configure_optimizers returned {} optimizers, expected {}. For any "
+        "other number, override "
+        "automatic_optimization() to return false",
+        optimizers_.size(), expected == 1 ? "one" : std::to_string(expected)));
+  }
+  if (!config_.json.contains("optimizers")) {
+    return;
+  }
+
+  Names untrained;
+  for (const auto& parameter :
+       without(parameters, parameters_in(optimizers_))) {
+    if (parameter->requires_grad()) {
+      untrained.push_back(parameter.key());
+    }
+  }
+  if (!untrained.empty()) {
+    config_.json["optimizers"].fail(
+        fmt::format("no entry takes {}. Add one without \"parameters\" for the "
+                    "rest, or freeze them",
+                    quoted_list(untrained)));
+  }
 }
 
 // The default optimizer only enters the resolved config if the module uses it.
 // Otherwise that file would name an optimizer which the module ignores.
-Optimizer OptimizerSet::from_config(const NamedTensors& parameters) {
+std::vector<Optimizer> OptimizerSet::from_config(
+    const NamedTensors& parameters) {
   has_used_config_ = true;
-  const OptimizerConfig config =
-      config_.optimizer ? *config_.optimizer
-                        : OptimizerConfig(config_.json["optimizer"]);
-  return Optimizer(
-      std::make_shared<OptimizerParts>(make_algorithm(config, parameters)));
+  std::vector<OptimizerEntry> entries = config_.optimizers;
+  if (entries.empty()) {
+    entries.push_back(
+        {.optimizer = OptimizerConfig(config_.json["optimizer"])});
+  }
+
+  const std::vector<NamedTensors> shares = share_out(parameters, entries);
+  std::vector<Optimizer> made;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (shares[i].is_empty() && entries.size() > 1) {
+      config_.json["optimizers"].items()[i].fail(
+          "the other optimizers have taken all parameters");
+    }
+    const auto parts = std::make_shared<OptimizerParts>(
+        make_algorithm(entries[i].optimizer, shares[i]));
+    if (const auto& scheduler = entries[i].lr_scheduler) {
+      parts->set_scheduler(*scheduler);
+    }
+    made.emplace_back(parts);
+  }
+  return made;
 }
 
 void OptimizerSet::plan_schedulers(std::optional<int64_t> epochs,

@@ -22,13 +22,16 @@ class OptimizerSet {
   void configure(Trainable& model, const Context& context);
 
   /// What the default configure_optimizers returns.
-  Optimizer from_config(const NamedTensors& parameters);
+  std::vector<Optimizer> from_config(const NamedTensors& parameters);
 
   /// Tells the schedulers how long the fit will be, where that is known.
   void plan_schedulers(std::optional<int64_t> epochs,
                        std::optional<int64_t> steps) const;
 
  private:
+  void add_shared_scheduler(const SchedulerConfig& scheduler);
+  void check_suit_automatic(const NamedTensors& parameters) const;
+
   const RunConfig& config_;
   std::vector<Optimizer> optimizers_;
   bool has_used_config_ = false;
