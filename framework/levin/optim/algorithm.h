@@ -40,6 +40,12 @@ class Algorithm {
   /// Stops training these parameters.
   virtual void exclude(const NamedTensors& unwanted) = 0;
 
+  /// Call after `parameter` has got new rows through set_data(). `from` is an
+  /// int64 vector on its device: row i takes the state of the old row from[i],
+  /// or starts afresh at -1. State without rows, such as a step count, stays.
+  /// It does nothing if the parameter is not this optimizer's.
+  virtual void resize(const at::Tensor& parameter, const at::Tensor& from) = 0;
+
   virtual void step(const Closure& closure) = 0;
 
   /// Steps unless the float32 scalar `skip` is 1. Levin's own rules leave that

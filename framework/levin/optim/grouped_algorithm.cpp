@@ -4,6 +4,7 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/zeros.h>
+#include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
@@ -12,6 +13,7 @@
 #include <levin/core/tensors.h>
 #include <levin/optim/algorithm.h>
 #include <levin/optim/optimizer_config.h>
+#include <levin/optim/resized_rows.h>
 #include <levin/support/threads.h>
 
 namespace levin::detail {
@@ -95,6 +97,20 @@ class GroupedAlgorithm final : public Algorithm {
       std::erase_if(group.members, [&](const TrainedParameter& member) {
         return !kept.contains(member.name);
       });
+    }
+  }
+
+  void resize(const at::Tensor& parameter, const at::Tensor& from) override {
+    const c10::NoGradGuard no_grad;
+    for (auto& group : groups_) {
+      for (TrainedParameter& member : group.members) {
+        for (at::Tensor& state : member.state) {
+          if (member.value.is_same(parameter) && state.defined() &&
+              has_same_rows(state, parameter)) {
+            state = resized_rows(state, from, at::zeros_like(parameter));
+          }
+        }
+      }
     }
   }
 

@@ -10,6 +10,7 @@
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/optim/algorithm.h>
+#include <levin/optim/resized_rows.h>
 
 namespace levin::detail {
 namespace {
@@ -99,6 +100,20 @@ struct FieldReader {
   }
 };
 
+struct FieldResizer {
+  const at::Tensor& from;
+  const at::Tensor& fresh;
+
+  void operator()(const std::string& /*key*/, at::Tensor& value) const {
+    if (value.defined()) {
+      value = has_same_rows(value, fresh)
+                  ? resized_rows(value, from, fresh.clone())
+                  : fresh.clone();
+    }
+  }
+  void operator()(const std::string& /*key*/, auto& /*number*/) const {}
+};
+
 class TorchAlgorithm final : public Algorithm {
  public:
   TorchAlgorithm(std::shared_ptr<optim::Optimizer> optimizer,
@@ -148,6 +163,42 @@ class TorchAlgorithm final : public Algorithm {
           return parameter.is_same(item.value());
         });
       }
+    }
+  }
+
+  void resize(const at::Tensor& parameter, const at::Tensor& from) override {
+    const optim::OptimizerParamGroup* group = group_of(parameter);
+    if (group == nullptr) {
+      return;
+    }
+    shapes_[parameter.unsafeGetTensorImpl()] = parameter.sizes().vec();
+
+    // L-BFGS keeps its history over all parameters at once, and their total
+    // size where nothing else can reset it.
+    if (auto* lbfgs = dynamic_cast<optim::LBFGS*>(optimizer_.get())) {
+      *lbfgs =
+          optim::LBFGS(lbfgs->param_groups(),
+                       dynamic_cast<optim::LBFGSOptions&>(lbfgs->defaults()));
+      return;
+    }
+
+    const auto found =
+        optimizer_->state().find(parameter.unsafeGetTensorImpl());
+    if (found == optimizer_->state().end()) {
+      return;
+    }
+    const c10::NoGradGuard no_grad;
+    const auto* adagrad =
+        dynamic_cast<const optim::AdagradOptions*>(&group->options());
+    const at::Tensor fresh = at::full_like(
+        parameter,
+        adagrad == nullptr ? 0 : adagrad->initial_accumulator_value());
+    const bool is_known = with_state_type([&]<typename State>(const State&) {
+      visit_fields(dynamic_cast<State&>(*found->second),
+                   FieldResizer{.from = from, .fresh = fresh});
+    });
+    if (!is_known) {
+      optimizer_->state().erase(found);
     }
   }
 
@@ -212,6 +263,18 @@ class TorchAlgorithm final : public Algorithm {
   }
 
  private:
+  /// Null if the optimizer does not hold the parameter.
+  const optim::OptimizerParamGroup* group_of(const at::Tensor& tensor) const {
+    for (const auto& group : optimizer_->param_groups()) {
+      for (const at::Tensor& parameter : group.params()) {
+        if (parameter.is_same(tensor)) {
+          return &group;
+        }
+      }
+    }
+    return nullptr;
+  }
+
   /// Its gradient would never be zeroed, clipped or checked.
   void check_nothing_was_added() const {
     for (const auto& group : optimizer_->param_groups()) {
