@@ -10,6 +10,7 @@ endfunction()
 
 levin_add_example(fashion_mnist)
 levin_add_example(gan)
+levin_add_example(gaussians)
 levin_add_example(graph)
 levin_add_example(hetero_graph)
 levin_add_example(own_loop)

@@ -24,9 +24,9 @@ endif()
 # Every test uses a GPU if the machine has one. These also run a second time,
 # with the simulated accelerator preloaded.
 set(also_simulated
-  app/contract app/examples app/stepper callbacks/ compile/masks compile/same_bits compile/staleness
+  app/contract app/examples app/stepper own_loop/ callbacks/ compile/masks compile/same_bits compile/staleness
   distributed/accelerator
-  graph/examples graph/loaders graph/masked_loss graph/padding graph/peer objective/
+  graph/examples graph/loaders graph/masked_loss graph/padding graph/peer losses/ objective/
   optim/optimizers plugins/ runtime/device runtime/guest runtime/precision train/)
 list(JOIN also_simulated "|" also_simulated)
 

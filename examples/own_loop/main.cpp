@@ -7,6 +7,7 @@
 
 #include <levin/levin.h>
 
+#include "../arguments.h"
 #include "cart_pole.h"
 
 namespace {
@@ -104,17 +105,7 @@ void train(const levin::Options& config) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  auto config = levin::Options::load(words.empty() ? "config.json" : words[0]);
-  for (size_t i = 1; i < words.size(); ++i) {
-    const size_t equals = words[i].find('=');
-    if (!words[i].starts_with("--") || equals == std::string::npos) {
-      throw levin::Error("expected --key=value, found " + words[i]);
-    }
-    config = config.with(words[i].substr(2, equals - 2),
-                         words[i].substr(equals + 1));
-  }
-  train(config);
+  train(config_from(argc, argv));
 } catch (const std::exception& error) {
   std::cerr << "error: " << levin::message_of(error) << '\n';
   return 1;

@@ -17,5 +17,6 @@
 #include <levin/distributed/from_c10d.h>
 #include <levin/optim/gradients.h>
 #include <levin/plugin.h>
+#include <levin/runtime/random_stream.h>
 #include <levin/train/module.h>
 #include <levin/train/weights.h>

@@ -6,4 +6,6 @@
 #include <levin/plugin/behaviours.h>
 #include <levin/plugin/context.h>
 #include <levin/plugin/define.h>
+#include <levin/plugin/extensions.h>
 #include <levin/plugin/objective.h>
+#include <levin/plugin/supervised_loss.h>

@@ -7,7 +7,7 @@ levin_add_plugin(contract_confidence contract/confidence.cpp)
 target_precompile_headers(contract_confidence REUSE_FROM levin_light_headers)
 set_target_properties(contract_confidence PROPERTIES LIBRARY_OUTPUT_DIRECTORY my_plugins)
 
-add_dependencies(test_app noisy_run contract_module contract_confidence fashion_mnist own_loop pinn)
+add_dependencies(test_app noisy_run contract_module contract_confidence fashion_mnist gaussians own_loop pinn)
 
 add_library(manual_snippets OBJECT manual_snippets.cpp)
 target_compile_options(manual_snippets PRIVATE -O0)

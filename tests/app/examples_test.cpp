@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "noisy_run.h"
 
 using namespace testing;
@@ -62,4 +64,31 @@ TEST_CASE("pinn, compiled, comes close to the exact solution") {
            "--trainer.default_root_dir=" + root.path().string(),
            "--trainer.compile=strict", "--trainer.max_epochs=2"});
   CHECK(printed(outcome, "test_loss") < 0.05);
+}
+
+TEST_CASE("gaussians fits its picture, and ends alike when it is killed") {
+  const TempDir folder;
+  const auto command = [&](const std::string& root) {
+    return std::vector<std::string>{
+        example("gaussians"), example_config("gaussians"),
+        "--trainer.compile=strict", "--trainer.max_steps=350",
+        "--trainer.default_root_dir=" + (folder / root).string()};
+  };
+  const Outcome whole = run(command("whole"));
+  CHECK(printed(whole, "psnr") > 20);
+  CHECK(printed(whole, "gaussians") > 50);
+
+  Process broken(command("broken"));
+  const fs::path log = folder / "broken/version_0/metrics.csv";
+  wait_until([&] {
+    return fs::exists(log) && read(log).find(",249,") != std::string::npos;
+  });
+  broken.signal(SIGKILL);
+  REQUIRE(broken.wait().status == -SIGKILL);
+
+  const Outcome resumed = run(command("broken"));
+  CHECK_THAT(resumed.err, !ContainsSubstring("step 100:"));
+  CHECK(resumed.out == whole.out);
+  CHECK(read(folder / "broken/version_0/gaussians.png") ==
+        read(folder / "whole/version_0/gaussians.png"));
 }

@@ -45,6 +45,63 @@ void own_loop(Classifier& policy, const levin::Options& config) {
   stepper.save("policy.ckpt");
 }
 
+class MyCallback : public levin::Callback {};
+
+bool other_calls(levin::Stepper& stepper, const levin::Batch& batch,
+                 const levin::Loader& loader) {
+  stepper.add_callback(std::make_shared<MyCallback>());
+  stepper.step(batch);
+  stepper.log("episode_return", 12.5, /*step=*/4321);
+  levin::Results results = stepper.validate(loader);
+  at::Tensor actions = stepper.predict(batch);
+
+  const at::Tensor values = std::move(actions);
+  const at::Tensor from = torch::arange(values.size(0));
+  stepper.run().resize("means", values, from);
+  results.set("rows", 1);
+  return results.empty();
+}
+
+void on_a_thread(uint64_t seed, const levin::Options& config) {
+  const levin::RandomStream stream(seed);
+  Classifier policy;
+  levin::Stepper stepper(policy, config);
+  stepper.finish();
+}
+
+struct Measurements : levin::DataModule {
+  int64_t features() const;
+};
+
+class Regression : public levin::Module {
+ public:
+  Regression(const levin::Options& options, const Measurements& data)
+      : head_(register_module(
+            "head",
+            torch::nn::Linear(data.features(), options.get("outputs", 1)))) {}
+
+ private:
+  torch::nn::Linear head_;
+};
+
+int run(int argc, char** argv) {
+  return levin::cli<Regression, Measurements>(argc, argv);
+}
+
+void collate(const levin::Dataset& corpus) {
+  const auto pad = [](const std::vector<levin::Batch>& samples) {
+    std::vector<torch::Tensor> sentences;
+    sentences.reserve(samples.size());
+    for (const levin::Batch& sample : samples) {
+      sentences.push_back(sample["tokens"]);
+    }
+    const auto tokens = torch::nn::utils::rnn::pad_sequence(
+        sentences, /*batch_first=*/true, /*padding_value=*/-1);
+    return levin::Batch{{"tokens", tokens}, {"mask", tokens >= 0}};
+  };
+  const levin::DatasetLoader padded(corpus, {.batch_size = 32, .collate = pad});
+}
+
 void loaders() {
   const levin::Table table = levin::read_csv("iris.csv");
   const levin::Batch all = {{"x", table.numbers_except({"species"})},

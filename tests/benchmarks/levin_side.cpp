@@ -70,15 +70,6 @@ class Agent : public levin::Module {
  public:
   bool automatic_optimization() const override { return false; }
 
-  std::vector<levin::Optimizer> configure_optimizers() override {
-    const auto adam = levin::Options::parse(R"({"name": "adam"})");
-    std::vector<levin::Optimizer> optimizers;
-    for (const auto& parameters : model_->parameters_by_optimizer()) {
-      optimizers.emplace_back(adam, parameters);
-    }
-    return optimizers;
-  }
-
   levin::Step training_step(const levin::Batch& batch) override {
     const auto minimize = [&](size_t optimizer, const torch::Tensor& loss) {
       optimizers()[optimizer].zero_grad();
@@ -93,6 +84,11 @@ class Agent : public levin::Module {
       register_module("model", std::make_shared<SoftActorCritic>());
 };
 
+constexpr std::string_view kAgentConfig = R"({"optimizers": [
+  {"name": "adam", "parameters": "model.critics.*"},
+  {"name": "adam", "parameters": "model.actor.*"},
+  {"name": "adam", "parameters": "model.log_temperature"}]})";
+
 template <typename Model>
 void fit(const Workload& workload, const levin::Options& config) {
   levin::Trainer trainer(workload.configure(config).with(
@@ -106,7 +102,8 @@ void fit(const Workload& workload, const levin::Options& config) {
 
 void step_agent(const Workload& workload) {
   Agent agent;
-  levin::Stepper stepper(agent, workload.configure({}));
+  levin::Stepper stepper(
+      agent, workload.configure(levin::Options::parse(kAgentConfig)));
   const levin::Batch replay_buffer = load_data(workload);
 
   Turns turns(workload.device);

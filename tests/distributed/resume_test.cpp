@@ -129,3 +129,27 @@ TEST_CASE("a run resumes on another number of ranks, with a notice") {
              ContainsSubstring("saved on 3 ranks and goes on with 1"));
   check_same_end(job.seen("whole", 0), job.seen("fewer", 0), 1e-10);
 }
+
+TEST_CASE(
+    "a window of supervised losses and a resized weight resume on other "
+    "ranks") {
+  // The validation after the third batch saves in the middle of a window.
+  constexpr std::string_view kCounted = R"({
+    "trainer": {"max_epochs": 1, "accumulate_grad_batches": 2, "val_check_interval": 3},
+    "losses": [{"name": "cross_entropy", "options": {"weight": [0.2, 1, 5]}},
+               {"name": "focal", "options": {"ignore_index": 1}}],
+    "metrics": [], "model": {"resizes": true}})";
+  Job job;
+  const Options broken = saving_to(job.folder / "broken", kCounted);
+  const auto first =
+      job.launch(3, {{"a", saving_to(job.folder / "unbroken", kCounted)},
+                     {"b", with_mishap(broken, 1, 2, "throw")}});
+  REQUIRE(first[1].status == 1);
+  const auto saved = levin::detail::read_checkpoint(
+      job.folder / "broken/version_0/checkpoints/last.ckpt");
+  REQUIRE(saved.state.integer("progress/batches_in_window") == 1);
+  REQUIRE(saved.weights.tensor("codes").size(0) == 3);
+
+  job.run_on(2, {{"c", broken}});
+  check_same_end(job.seen("a", 0), job.seen("c", 1), 1e-10);
+}

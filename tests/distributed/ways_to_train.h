@@ -26,6 +26,15 @@ inline Options adversarial_example() {
       .with("losses[0].options.regularizers[0].options.mix", "mix");
 }
 
+/// Two supervised losses with counts of their own, beside the module's loss.
+inline Options supervised(std::string_view more) {
+  return classifier(R"({"losses": [
+      {"name": "cross_entropy", "options": {"weight": [0.2, 1, 5]}},
+      {"name": "focal", "weight": 2, "options": {"ignore_index": 1}}]})")
+      .with("metrics", R"([{"name": "accuracy"}])")
+      .merged(json(more));
+}
+
 inline Options compiled(const Options& config) {
   return config.with("trainer.compile", "strict");
 }
@@ -39,6 +48,10 @@ inline Configs replayable_ways() {
                                         "model": {"way": "meddling"}})")},
           {"replayable_windows", replayable(R"({"trainer": {
                "accumulate_grad_batches": 2, "gradient_clip_val": 0.2}})")},
+          {"replayable_supervised",
+           supervised(R"({"trainer": {"accumulate_grad_batches": 2},
+              "model": {"is_replayable": true}})")},
+          {"replayable_resizes", replayable(R"({"model": {"resizes": true}})")},
           {"replayable_manual", replayable(R"({"model": {"way": "manual"}})")},
           {"replayable_adversarial", adversarial_example()}};
 }
@@ -73,6 +86,15 @@ inline Configs ways_to_train() {
            {"name": "ema", "options": {"decay": 0.5}},
            {"name": "early_stopping",
             "options": {"monitor": "val_loss", "min_delta": 9, "patience": 1}}]})")},
+          {"supervised", supervised("{}")},
+          {"supervised_streams", supervised(R"({
+         "trainer": {"accumulate_grad_batches": 3, "bucket_cap_mb": 0}, "model": {"streams": true}})")},
+          {"supervised_lbfgs",
+           supervised(
+               R"({"trainer": {"max_epochs": 1}, "model": {"way": "lbfgs"}})")},
+          {"resizes", supervised(R"({
+         "trainer": {"accumulate_grad_batches": 2, "bucket_cap_mb": 0}, "model": {"resizes": true},
+         "callbacks": [{"name": "ema", "options": {"decay": 0.5}}]})")},
           {"manual", classifier(R"({"model": {"way": "manual"}})")},
           {"lbfgs", classifier(R"({"trainer": {"max_epochs": 1},
                                "model": {"way": "lbfgs"}})")},

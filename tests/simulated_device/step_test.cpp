@@ -58,6 +58,24 @@ TEST_CASE("a step waits once if it writes a log row, and otherwise never") {
   }
 }
 
+TEST_CASE("supervised losses keep their counts on the device") {
+  const int window = GENERATE(1, 2);
+  Session<> session(
+      with_everything_on()
+          .with("trainer.compile", GENERATE("false", "strict"))
+          .with("trainer.accumulate_grad_batches", std::to_string(window))
+          .with("losses",
+                R"([{"name": "cross_entropy", "options": {"weight": [1, 2, 3]}},
+                              {"name": "focal"}, {"name": "dice"}])"),
+      log_in_step);
+  for (int batch = 20; batch < 40; ++batch) {
+    const Counts counts = counts_after(session, batch);
+    INFO("batch " << batch << "\n" << listed(counts));
+    CHECK(counts.read_backs == ((batch + 1) % (10 * window) == 0 ? 1 : 0));
+    CHECK(counts.blocking_uploads == 0);
+  }
+}
+
 TEST_CASE("a mask that comes with the batch is never read back") {
   Session<> session(
       with_everything_on().with("trainer.compile", GENERATE("false", "strict")),

@@ -39,7 +39,10 @@ uint64_t seed_everything(const RunConfig& config, const Group& group,
   group.broadcast(shared);
 
   const auto seed = static_cast<uint64_t>(shared.item<int64_t>());
-  if (config.seed || group.size() > 1) {
+  const bool reseeds = config.seed || group.size() > 1;
+  if (reseeds && OwnGenerators::current()) {
+    OwnGenerators::current()->reseed_all(seed);
+  } else if (reseeds) {
     at::manual_seed(seed);
     // That only seeds the kinds of device that are built into LibTorch.
     reseed(global_generator(device), seed);
@@ -76,6 +79,7 @@ Environment start_up(const Options& config, const Registry& registry,
           .placement = placement,
           .process = process,
           .seed = seed_everything(parsed, joined.group, placement.device),
+          .generators = OwnGenerators::current(),
           .add_callbacks = add_callbacks};
 }
 

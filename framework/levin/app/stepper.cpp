@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <levin/app/startup.h>
 #include <levin/app/stepper.h>
 #include <levin/train/runner.h>
@@ -13,11 +15,25 @@ struct Stepper::Data {
     });
   }
 
-  void call(c10::function_ref<void()> body) {
+  void check_not_finished() const {
     if (is_finished) {
       throw Error("this Stepper has finished; make a new one to train further");
     }
+  }
+
+  void call(c10::function_ref<void()> body) {
+    check_not_finished();
     runner.call(body);
+  }
+
+  /// For what would disturb the loop that is calling a hook.
+  void call_from_outside(std::string_view name,
+                         c10::function_ref<void()> body) {
+    if (runner.is_in_call()) {
+      throw Error(fmt::format(
+          "Stepper::{} cannot be called from a step or a hook", name));
+    }
+    call(body);
   }
 
   const detail::Environment environment;
@@ -36,11 +52,43 @@ Stepper::Stepper(Stepper&& other) noexcept = default;
 Stepper& Stepper::operator=(Stepper&& other) noexcept = default;
 Stepper::~Stepper() = default;
 
+void Stepper::add_callback(std::shared_ptr<Callback> callback) {
+  if (!callback) {
+    throw Error("add_callback: the callback is null");
+  }
+  data_->call_from_outside(
+      "add_callback", [&] { data_->runner.add_callback(std::move(callback)); });
+}
+
 Report Stepper::step(Batch batch) {
   data_->call([&] {
     data_->runner.loop().train_batch(std::move(batch), /*is_last=*/false);
   });
   return run().report();
+}
+
+void Stepper::log(std::string_view name, double value,
+                  std::optional<int64_t> step) {
+  data_->check_not_finished();
+  if (step && *step < 0) {
+    throw Error(fmt::format("log(\"{}\"): the step is {}, expected at least 0",
+                            name, *step));
+  }
+  data_->runner.view().log_between_steps(name, {.number = value}, {}, step);
+}
+
+Results Stepper::validate(const Loader& loader) {
+  Results results;
+  data_->call_from_outside(
+      "validate", [&] { results = data_->runner.loop().validate(&loader); });
+  return results;
+}
+
+at::Tensor Stepper::predict(Batch batch) {
+  at::Tensor output;
+  data_->call_from_outside(
+      "predict", [&] { output = data_->runner.predict(std::move(batch)); });
+  return output;
 }
 
 Results Stepper::end_epoch() {

@@ -7,6 +7,7 @@
 
 #include <levin/core/api.h>
 #include <levin/core/options.h>
+#include <levin/data/loader.h>
 #include <levin/loader/registry.h>
 #include <levin/train/trainable.h>
 
@@ -26,9 +27,26 @@ class LEVIN_API Stepper {
   Stepper& operator=(Stepper&& other) noexcept;
   ~Stepper();
 
+  /// The callback gets at once the hooks that start a fit, and before them its
+  /// state from any checkpoint that has been loaded.
+  void add_callback(std::shared_ptr<Callback> callback);
+
   /// Forward and backward, and the optimizer's step if the window is full.
   /// With several ranks each passes its own batch, which may be empty.
   Report step(Batch batch);
+
+  /// Writes a value of the program's own to the logs now, by default at the
+  /// latest step. It also counts towards the epoch's mean.
+  void log(std::string_view name, double value,
+           std::optional<int64_t> step = std::nullopt);
+
+  /// A validation as in a Trainer's fit: with metrics, hooks and any weight
+  /// average. Early stopping and checkpoints then act on its values.
+  Results validate(const Loader& loader);
+
+  /// The output of predict_step, on the run's device. It is computed in eval
+  /// mode and with any weight average, and involves no other rank.
+  at::Tensor predict(Batch batch);
 
   /// Steps on what is left of the window, steps per-epoch schedulers, and gives
   /// the means and metrics since the last call.

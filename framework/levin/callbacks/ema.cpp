@@ -11,6 +11,8 @@
 
 #include <levin/callbacks/builtin.h>
 #include <levin/core/tensors.h>
+#include <levin/optim/resized_rows.h>
+#include <levin/plugin/extensions.h>
 #include <levin/support/modules.h>
 
 namespace levin::detail {
@@ -68,7 +70,7 @@ struct AverageGroup {
   }
 };
 
-class Ema final : public Callback {
+class Ema final : public Extended<Callback, ResizeHook> {
  public:
   static constexpr std::string_view name() { return "ema"; }
   static constexpr std::string_view help() {
@@ -135,6 +137,16 @@ class Ema final : public Callback {
   }
 
   void on_train_end(Run& /*run*/) override { use_averages(); }
+
+  void on_resize(Run& /*run*/, const at::Tensor& weight,
+                 const at::Tensor& from) override {
+    for (auto& average : averages_) {
+      if (weights_[average.key()].is_same(weight)) {
+        average.value() =
+            resized_rows(average.value(), from, start_average(weight));
+      }
+    }
+  }
 
   void save(StateDict& state) const override {
     state.set_integer("seen_step", seen_step_);

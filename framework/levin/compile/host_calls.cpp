@@ -87,6 +87,16 @@ at::Tensor with_tensors(const at::Tensor& tensor, TensorMap map) {
   return tensor.defined() ? map(tensor) : tensor;
 }
 
+std::vector<at::Tensor> with_tensors(const std::vector<at::Tensor>& tensors,
+                                     TensorMap map) {
+  std::vector<at::Tensor> mapped;
+  mapped.reserve(tensors.size());
+  for (const at::Tensor& tensor : tensors) {
+    mapped.push_back(with_tensors(tensor, map));
+  }
+  return mapped;
+}
+
 Batch with_tensors(const Batch& batch, TensorMap map) {
   const UncountedExtentReads uncounted;
   Batch mapped = batch;
@@ -109,6 +119,14 @@ Step with_tensors(const Step& step, TensorMap map) {
 
 std::string host_part(const at::Tensor& tensor) {
   return tensor.defined() ? "" : " (no tensor)";
+}
+
+std::string host_part(const std::vector<at::Tensor>& tensors) {
+  std::string text;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    text += tensors[i].defined() ? "" : fmt::format(" (no tensor {})", i);
+  }
+  return text;
 }
 
 std::string host_part(const Batch& batch) {

@@ -75,6 +75,8 @@ enum class Timing : uint8_t {
 // that differs if anything besides its tensors does.
 using TensorMap = c10::function_ref<at::Tensor(const at::Tensor&)>;
 at::Tensor with_tensors(const at::Tensor& tensor, TensorMap map);
+std::vector<at::Tensor> with_tensors(const std::vector<at::Tensor>& tensors,
+                                     TensorMap map);
 Batch with_tensors(const Batch& batch, TensorMap map);
 Step with_tensors(const Step& step, TensorMap map);
 inline double with_tensors(double number, TensorMap /*map*/) {
@@ -85,6 +87,7 @@ inline std::string with_tensors(const std::string& text, TensorMap /*map*/) {
 }
 
 std::string host_part(const at::Tensor& tensor);
+std::string host_part(const std::vector<at::Tensor>& tensors);
 std::string host_part(const Batch& batch);
 std::string host_part(const Step& step);
 std::string host_part(double number);

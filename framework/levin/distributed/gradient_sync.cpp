@@ -7,10 +7,14 @@ namespace levin::detail {
 
 GradientSync::GradientSync(const Group& group, const NamedTensors& parameters,
                            int64_t bucket_bytes)
-    : parameters_(parameters) {
-  if (group.size() > 1) {
+    : group_(group), parameters_(parameters), bucket_bytes_(bucket_bytes) {
+  GradientSync::follow_resize();
+}
+
+void GradientSync::follow_resize() {
+  if (group_.size() > 1) {
     exchange_ =
-        std::make_unique<GradientExchange>(group, parameters_, bucket_bytes);
+        std::make_unique<GradientExchange>(group_, parameters_, bucket_bytes_);
   }
 }
 

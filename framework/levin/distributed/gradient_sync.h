@@ -30,6 +30,9 @@ class GradientReducer {
   /// Every rank calls it, even one without data. A parameter is left without a
   /// gradient if no rank has one for it.
   virtual void finish(const GradientShare& share) = 0;
+
+  /// Every rank calls it once a parameter has got another shape.
+  virtual void follow_resize() = 0;
 };
 
 class GradientExchange;
@@ -45,9 +48,12 @@ class GradientSync final : public GradientReducer {
   void before_last_backward(double factor) override;
   void after_backward() override;
   void finish(const GradientShare& share) override;
+  void follow_resize() override;
 
  private:
+  Group group_;
   const NamedTensors& parameters_;
+  int64_t bucket_bytes_;
   std::unique_ptr<GradientExchange> exchange_;  // null in a group of one
 };
 

@@ -10,6 +10,9 @@
 
 namespace levin::detail {
 
+/// The entry of a checkpoint's state that names the weights which were resized.
+constexpr const char* kResizedEntry = "resized";
+
 /// Tells which dict is meant, in a file that holds several.
 struct WeightsQuery {
   /// The dict's place in the file, such as "nets.generator". It may be empty.

@@ -88,7 +88,8 @@ SavedWeights read_single_file(const fs::path& path, const WeightsQuery& query) {
 
   const TensorFile file = read_safetensors(
       path, EditedFile::kWarn, [](std::string_view name, uint64_t /*bytes*/) {
-        return !name.starts_with(kStatePrefix);
+        return !name.starts_with(kStatePrefix) ||
+               name.substr(kStatePrefix.size()).starts_with(kResizedEntry);
       });
   if (!query.key.empty()) {
     throw Error(fmt::format(

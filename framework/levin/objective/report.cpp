@@ -127,7 +127,7 @@ double Report::base_loss() const {
 double Report::regularizer_total() const {
   double sum = 0;
   for (const auto& term : terms()) {
-    sum += term.contribution();
+    sum += term.data().is_supervised() ? 0 : term.contribution();
   }
   return sum;
 }

@@ -10,7 +10,9 @@ TermReport with_tensors(const TermReport& term, detail::TensorMap map) {
   for (NamedValue& metric : data->term.metrics) {
     metric.value = detail::with_tensors(metric.value, map);
   }
-  data->grad_norm = detail::with_tensors(data->grad_norm, map);
+  for (at::Tensor* tensor : {&data->grad_norm, &data->count, &data->weighted}) {
+    *tensor = detail::with_tensors(*tensor, map);
+  }
 
   // In a replay, no time is the term's own.
   data->seconds = detail::is_recording() ? 0 : data->seconds;
@@ -22,14 +24,22 @@ TermReport with_tensors(const TermReport& term, detail::TensorMap map) {
 
 Report with_tensors(const Report& report, detail::TensorMap map) {
   auto data = std::make_shared<detail::ReportData>(report.data());
-  for (at::Tensor* tensor : {&data->total, &data->base_loss,
-                             &data->base_grad_norm, &data->total_grad_norm}) {
+  for (at::Tensor* tensor :
+       {&data->total, &data->base_loss, &data->unsupervised_total,
+        &data->step_loss, &data->base_grad_norm, &data->total_grad_norm}) {
     *tensor = detail::with_tensors(*tensor, map);
   }
   for (TermReport& term : data->terms) {
     term = with_tensors(term, map);
   }
   return Report(data);
+}
+
+void detail::include_supervised(const Report& report, Step& step) {
+  if (!report.terms().empty() &&
+      report.terms().front().data().is_supervised()) {
+    step.loss = report.data().base_loss;
+  }
 }
 
 Report detail::without_history(const Report& report) {

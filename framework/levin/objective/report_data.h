@@ -20,15 +20,28 @@ struct TermData {
 
   /// While a step is recorded, this gives a scheduled weight for its replays.
   std::function<double()> current_weight;
+  /// Only a supervised loss has these: what its mean counts, and the mean times
+  /// the weight.
+  at::Tensor count;
+  at::Tensor weighted;
+
+  bool is_supervised() const { return count.defined(); }
 };
 
 struct ReportData {
   at::Tensor total;
   at::Tensor base_loss;
+  /// The same two without the supervised losses. They are means over what
+  /// Step::weight counts.
+  at::Tensor unsupervised_total;
+  at::Tensor step_loss;
   std::vector<TermReport> terms;
   at::Tensor base_grad_norm;
   at::Tensor total_grad_norm;
 };
+
+/// Makes Step::loss the base loss, as metrics and hooks are to see it.
+void include_supervised(const Report& report, Step& step);
 
 /// The same values, without their autograd graph.
 Report without_history(const Report& report);

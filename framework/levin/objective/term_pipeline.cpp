@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <chrono>
+#include <span>
 
 #include <ATen/ops/linalg_vector_norm.h>
 #include <c10/util/ScopeExit.h>
@@ -20,11 +22,6 @@ constexpr std::string_view kBadTerm =
 constexpr std::string_view kBadTotal =
     "the weighted total at step {step} is {value}. The parameters have not "
     "been changed by it";
-
-void check_finite(const at::Tensor& scalar, std::string_view complaint,
-                  const Context& context) {
-  context.data().host->finite->check(scalar, complaint, context.data().path);
-}
 
 void check_scalar(const at::Tensor& value, std::string_view what) {
   if (!value.defined() || value.numel() != 1) {
@@ -57,8 +54,10 @@ at::Tensor with_term(const at::Tensor& total, const TermData& term,
                      const WeightSchedule& schedule) {
   const at::Tensor& value = term.term.value;
   if (schedule.is_constant()) {
-    return total.defined() ? total.add(value, term.weight)
-                           : value * term.weight;
+    if (total.defined()) {
+      return total.add(value, term.weight);
+    }
+    return term.weight == 1 ? value : value * term.weight;
   }
   const at::Tensor weighted = term.current_weight
                                   ? scaled_by(value, term.current_weight)
@@ -66,13 +65,11 @@ at::Tensor with_term(const at::Tensor& total, const TermData& term,
   return total.defined() ? total + weighted : weighted;
 }
 
-Term call_compute(const PluginInstance& instance, bool is_loss,
-                  const RealRows& real) {
+/// Explains what LibTorch throws if a term uses an output that is not there.
+template <typename Compute>
+auto needing_output(const RealRows& real, const Compute& compute) {
   try {
-    return is_loss ? instance.as<Loss>().compute(real.data, real.output,
-                                                 instance.context())
-                   : instance.as<Regularizer>().compute(real.data, real.output,
-                                                        instance.context());
+    return compute();
   } catch (const c10::Error& error) {
     if (real.output.defined()) {
       throw;
@@ -94,6 +91,49 @@ TermPipeline::TermPipeline(const std::vector<TermConfig>& terms,
                       .weight = term.weight,
                       .every_n_steps = term.every_n_steps,
                       .instance = PluginInstance(term.plugin, context)});
+    if (terms_.back().supervised() != nullptr && term.every_n_steps != 1) {
+      term.plugin.place["every_n_steps"].fail(
+          "must be 1, since a supervised loss is a part of the base loss");
+    }
+  }
+  std::ranges::stable_partition(terms_, [](const WeightedTerm& term) {
+    return term.supervised() != nullptr;
+  });
+}
+
+TermPipeline TermPipeline::for_evaluation() const {
+  TermPipeline supervised({}, context_, {}, /*listener=*/nullptr);
+  supervised.checks_finite_ = false;
+  std::ranges::copy(std::span(terms_).first(supervised_count()),
+                    std::back_inserter(supervised.terms_));
+  return supervised;
+}
+
+size_t TermPipeline::supervised_count() const {
+  return std::ranges::count_if(terms_, [](const WeightedTerm& term) {
+    return term.supervised() != nullptr;
+  });
+}
+
+std::vector<PluginInstance> TermPipeline::instances() const {
+  std::vector<PluginInstance> instances;
+  instances.reserve(terms_.size());
+  for (const WeightedTerm& term : terms_) {
+    instances.push_back(term.instance);
+  }
+  return instances;
+}
+
+SupervisedLoss* TermPipeline::WeightedTerm::supervised() const {
+  return is_loss ? dynamic_cast<SupervisedLoss*>(instance.plugin().get())
+                 : nullptr;
+}
+
+void TermPipeline::check_finite(const at::Tensor& scalar,
+                                std::string_view complaint,
+                                const Context& context) const {
+  if (checks_finite_) {
+    context.data().host->finite->check(scalar, complaint, context.data().path);
   }
 }
 
@@ -136,6 +176,7 @@ Report TermPipeline::total_of(const Batch& batch, const Step& step,
     }
     check_finite(step.loss, kBadLoss, context_);
     report->total = report->base_loss = as_scalar(step.loss);
+    report->unsupervised_total = report->step_loss = report->total;
   }
   if (empty() && !options_.track_grad_norms) {
     return Report(report);
@@ -153,6 +194,8 @@ Report TermPipeline::total_of(const Batch& batch, const Step& step,
     scope.gradient = nullptr;
   });
 
+  add_supervised(real, *report);
+  scope.base_loss = report->base_loss;
   report->base_grad_norm = grad_norm(report->base_loss, real);
   add_terms(real, step.extras, updates, *report);
   report->total_grad_norm = grad_norm(report->total, real);
@@ -162,29 +205,53 @@ Report TermPipeline::total_of(const Batch& batch, const Step& step,
   return Report(report);
 }
 
+void TermPipeline::add_supervised(const RealRows& real,
+                                  ReportData& report) const {
+  for (const WeightedTerm& term : std::span(terms_).first(supervised_count())) {
+    const auto record = start(term);
+    evaluate(term, real, *record);
+    record->weighted = with_term({}, *record, term.weight);
+    report.total = report.base_loss = report.base_loss.defined()
+                                          ? report.base_loss + record->weighted
+                                          : record->weighted;
+    finish(record, report);
+  }
+}
+
 void TermPipeline::add_terms(const RealRows& real, const Batch& extras,
                              bool updates, ReportData& report) const {
+  const auto terms = std::span(terms_).subspan(report.terms.size());
+  const bool has_supervised = terms.size() < terms_.size();
+
   // All updates come first: one may change weights that a term's graph uses.
-  c10::SmallVector<std::shared_ptr<TermData>, 4> records(terms_.size());
-  for (size_t i = 0; i < terms_.size(); ++i) {
-    if (updates && terms_[i].is_loss && terms_[i].is_due()) {
-      records[i] = start(terms_[i]);
-      update(terms_[i], real, extras, *records[i]);
+  c10::SmallVector<std::shared_ptr<TermData>, 4> records(terms.size());
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (updates && terms[i].is_loss && terms[i].is_due()) {
+      records[i] = start(terms[i]);
+      update(terms[i], real, extras, *records[i]);
     }
   }
 
-  for (size_t i = 0; i < terms_.size(); ++i) {
-    if (!terms_[i].is_due()) {
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (!terms[i].is_due()) {
       continue;
     }
-    const auto record = records[i] ? records[i] : start(terms_[i]);
-    evaluate(terms_[i], real, *record);
+    const auto record = records[i] ? records[i] : start(terms[i]);
+    evaluate(terms[i], real, *record);
+    report.total = with_term(report.total, *record, terms[i].weight);
+    report.unsupervised_total =
+        has_supervised
+            ? with_term(report.unsupervised_total, *record, terms[i].weight)
+            : report.total;
+    finish(record, report);
+  }
+}
 
-    report.total = with_term(report.total, *record, terms_[i].weight);
-    report.terms.emplace_back(record);
-    if (listener_ != nullptr) {
-      listener_->term_ended(report.terms.back());
-    }
+void TermPipeline::finish(const std::shared_ptr<TermData>& record,
+                          ReportData& report) const {
+  report.terms.emplace_back(record);
+  if (listener_ != nullptr) {
+    listener_->term_ended(report.terms.back());
   }
 }
 
@@ -219,8 +286,22 @@ void TermPipeline::update(const WeightedTerm& term, const RealRows& real,
 
 void TermPipeline::evaluate(const WeightedTerm& term, const RealRows& real,
                             TermData& record) const {
+  const auto compute = [&]() -> Term {
+    const PluginInstance& instance = term.instance;
+    const Context& context = instance.context();
+    if (SupervisedLoss* loss = term.supervised()) {
+      const LossSum sum = loss->sum(real.data, real.output, context);
+      record.count = sum.count;
+      return {.value = sum.mean()};
+    }
+    return term.is_loss
+               ? instance.as<Loss>().compute(real.data, real.output, context)
+               : instance.as<Regularizer>().compute(real.data, real.output,
+                                                    context);
+  };
+
   run_timed(term, record, [&] {
-    Term result = call_compute(term.instance, term.is_loss, real);
+    Term result = needing_output(real, compute);
     check_scalar(result.value, "its value");
     check_finite(result.value, kBadTerm, term.instance.context());
 

@@ -10,6 +10,7 @@
 #include <levin/objective/term_config.h>
 #include <levin/objective/term_listener.h>
 #include <levin/plugin/objective.h>
+#include <levin/plugin/supervised_loss.h>
 
 namespace levin::detail {
 
@@ -21,7 +22,13 @@ class TermPipeline {
   TermPipeline(const std::vector<TermConfig>& terms, const Context& context,
                const ObjectiveOptions& options, TermListener* listener);
 
+  /// The supervised losses alone, for validating and testing. It shares their
+  /// plugins, calls no hook, and lets a value that is not finite pass.
+  TermPipeline for_evaluation() const;
+
   bool empty() const { return terms_.empty(); }
+  size_t supervised_count() const;
+  std::vector<PluginInstance> instances() const;
 
   void prepare(Batch& batch) const;
   Report compute(const Batch& batch, const Step& step) const;
@@ -46,9 +53,16 @@ class TermPipeline {
     PluginInstance instance;
 
     bool is_due() const;
+    /// Null unless it is one.
+    SupervisedLoss* supervised() const;
   };
 
   Report total_of(const Batch& batch, const Step& step, bool updates) const;
+  void check_finite(const at::Tensor& scalar, std::string_view complaint,
+                    const Context& context) const;
+  void add_supervised(const RealRows& real, ReportData& report) const;
+  void finish(const std::shared_ptr<TermData>& record,
+              ReportData& report) const;
   void add_terms(const RealRows& real, const Batch& extras, bool updates,
                  ReportData& report) const;
   std::shared_ptr<TermData> start(const WeightedTerm& term) const;
@@ -65,7 +79,9 @@ class TermPipeline {
   Context context_;
   ObjectiveOptions options_;
   TermListener* listener_;
-  std::vector<WeightedTerm> terms_;  // the losses come first
+  bool checks_finite_ = true;
+  /// The supervised losses come first, and the regularizers last.
+  std::vector<WeightedTerm> terms_;
 };
 
 }  // namespace levin::detail

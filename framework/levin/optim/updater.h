@@ -95,6 +95,9 @@ class Updater {
   void step(const UpdateTarget& target, const GradientShare& share,
             const Closure& closure);
 
+  /// Call once a parameter has got another shape.
+  void follow_resize() { reducer_->follow_resize(); }
+
   /// Saves this rank's window, with the gradients of `parameters`.
   void save_window(StateDict& state, const NamedTensors& parameters) const;
 

@@ -19,6 +19,9 @@ namespace levin {
 /// Plugin::extension.
 class LEVIN_API Hooks {
  public:
+  /// What a regularizer or a loss offers them under. See Extended.
+  static constexpr std::string_view kExtensionId = "levin.hooks";
+
   virtual ~Hooks();
 
   virtual void setup(Run&) {}

@@ -64,12 +64,14 @@ class LEVIN_API Report {
   const at::Tensor& total() const;
 
   double loss_total() const;
+  /// Step::loss and the supervised losses.
   double base_loss() const;
 
-  /// The sum of all terms' contributions, those of Loss plugins too.
+  /// The sum of the other terms' contributions, those of Loss plugins too.
   double regularizer_total() const;
 
-  /// The terms that ran: the losses, then the regularizers, in list order.
+  /// The terms that ran: the supervised losses, the other losses and then the
+  /// regularizers, each in list order.
   const std::vector<TermReport>& terms() const;
   const TermReport& term(std::string_view label) const;
 

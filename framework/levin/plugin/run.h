@@ -110,6 +110,14 @@ class LEVIN_API Run {
 
   /// Hands a text, such as a sample of the model's, to the loggers.
   virtual void log_text(std::string_view name, std::string_view text) = 0;
+
+  /// Gives a parameter or a buffer new rows, between two batches. Row i takes
+  /// the optimizer's state, and any average, of the old row from[i], or starts
+  /// afresh at -1. Every rank must call it, and all take the rows of rank 0.
+  virtual void resize(std::string_view name, const at::Tensor& values,
+                      const at::Tensor& from) = 0;
+  void resize(std::string_view name, const at::Tensor& values,
+              at::IntArrayRef from);
 };
 
 }  // namespace levin

@@ -46,7 +46,7 @@ void GeneratorWatch::enter() {
       notice(
           "two runs on different threads share LibTorch's random generator, so "
           "\"seed\" cannot make their initial weights or their dropout repeat. "
-          "Run them one after the other, or in separate processes");
+          "Give each thread a levin::RandomStream");
     }
   }
 }

@@ -39,10 +39,8 @@ Tuning::Tuning(const TuningOptions& options) : options(options) {
   // threads run. So they stay, and outside a Scope pass every call on.
   static std::once_flag once;
   if (options.enabled) {
-    std::call_once(once, [] {
-      register_kernels();
-      install_block_allocator();
-    });
+    register_kernels();
+    std::call_once(once, install_block_allocator);
   }
 }
 

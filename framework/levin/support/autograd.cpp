@@ -18,6 +18,30 @@ at::Tensor gradient_of(const at::Tensor& value, const at::Tensor& input,
   return gradient.defined() ? gradient : at::zeros_like(input);
 }
 
+std::vector<at::Tensor> gradients_of(const at::Tensor& scalar,
+                                     const std::vector<at::Tensor>& inputs) {
+  std::vector<at::Tensor> wanted = inputs;
+  std::erase_if(wanted,
+                [](const auto& input) { return !input.requires_grad(); });
+
+  std::vector<at::Tensor> gradients(inputs.size());
+  if (scalar.requires_grad() && !wanted.empty()) {
+    const auto found =
+        torch::autograd::grad({scalar}, wanted, {}, /*retain_graph=*/true,
+                              /*create_graph=*/false, /*allow_unused=*/true);
+    for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
+      gradients[i] = inputs[i].requires_grad() ? found[next++] : at::Tensor();
+    }
+  }
+  return gradients;
+}
+
+void forget_shape(const at::Tensor& parameter) {
+  if (auto* meta = torch::autograd::impl::get_autograd_meta(parameter)) {
+    meta->grad_accumulator_.reset();
+  }
+}
+
 std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
                                         std::function<void()> hook) {
   using torch::autograd::variable_list;

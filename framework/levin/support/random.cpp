@@ -2,11 +2,14 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 
 #include <levin/support/random.h>
 
 namespace levin::detail {
 namespace {
+
+thread_local std::shared_ptr<OwnGenerators> own_generators;
 
 /// One round of SplitMix64.
 uint64_t scrambled(uint64_t value) {
@@ -34,8 +37,44 @@ at::Generator make_generator(uint64_t seed) {
   return at::make_generator<at::CPUGeneratorImpl>(seed);
 }
 
+OwnGenerators::Scope::Scope(std::shared_ptr<OwnGenerators> generators)
+    : outer_(std::exchange(own_generators, std::move(generators))) {}
+
+OwnGenerators::Scope::~Scope() {
+  own_generators = std::move(outer_);
+}
+
+const std::shared_ptr<OwnGenerators>& OwnGenerators::current() {
+  return own_generators;
+}
+
+at::Generator OwnGenerators::on(at::Device device) {
+  if (device.is_cpu()) {
+    device = at::kCPU;
+  } else if (!device.has_index()) {
+    device.set_index(at::accelerator::getDeviceIndex());
+  }
+
+  at::Generator& generator = generators_[{device.type(), device.index()}];
+  if (!generator.defined()) {
+    generator = device.is_cpu()
+                    ? make_generator(seed_)
+                    : at::globalContext().defaultGenerator(device).clone();
+    reseed(generator, seed_);
+  }
+  return generator;
+}
+
+void OwnGenerators::reseed_all(uint64_t seed) {
+  seed_ = seed;
+  for (const auto& [device, generator] : generators_) {
+    reseed(generator, seed);
+  }
+}
+
 at::Generator global_generator(at::Device device) {
-  return at::globalContext().defaultGenerator(device);
+  return own_generators ? own_generators->on(device)
+                        : at::globalContext().defaultGenerator(device);
 }
 
 at::Tensor generator_state(at::Generator generator) {

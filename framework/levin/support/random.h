@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <map>
+#include <memory>
 #include <string_view>
 
 #include <levin/core/api.h>
@@ -17,7 +19,38 @@ LEVIN_API uint64_t derive_seed(uint64_t seed, std::string_view purpose,
 
 LEVIN_API at::Generator make_generator(uint64_t seed);
 
-/// LibTorch's own generator for a device.
+/// Generators that take the place of LibTorch's, on the threads that hold a
+/// Scope. See levin::RandomStream.
+class OwnGenerators {
+ public:
+  class Scope {
+   public:
+    /// With null, the thread draws from LibTorch's generators.
+    explicit Scope(std::shared_ptr<OwnGenerators> generators);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    std::shared_ptr<OwnGenerators> outer_;
+  };
+
+  explicit OwnGenerators(uint64_t seed) : seed_(seed) {}
+
+  /// The calling thread's, or null.
+  static const std::shared_ptr<OwnGenerators>& current();
+
+  /// It is made on first use.
+  at::Generator on(at::Device device);
+  void reseed_all(uint64_t seed);
+
+ private:
+  uint64_t seed_;
+  std::map<std::pair<at::DeviceType, at::DeviceIndex>, at::Generator>
+      generators_;
+};
+
+/// What this thread draws from on a device, unless it names a generator.
 at::Generator global_generator(at::Device device = at::kCPU);
 
 at::Tensor generator_state(at::Generator generator);

@@ -28,30 +28,64 @@ void CallbackList::add(std::string label, std::shared_ptr<Callback> callback) {
   if (auto* monitor = dynamic_cast<Monitor*>(callback.get())) {
     monitors_.push_back(monitor);
   }
+  Hooks* hooks = callback.get();
   members_.push_back({.label = std::move(label),
-                      .callback = std::move(callback),
-                      .instance = std::nullopt});
+                      .plugin = std::move(callback),
+                      .hooks = hooks});
+}
+
+std::string CallbackList::label_for_own(const Callback& callback) const {
+  const std::string name = class_name_of(callback);
+  return fmt::format("{}{}/{}", kOwnCallbacks, name,
+                     std::ranges::count(own_classes_, name));
 }
 
 void CallbackList::add_own(std::shared_ptr<Callback> callback) {
-  const std::string name = class_name_of(*callback);
-  add(fmt::format("#own/{}/{}", name, std::ranges::count(own_classes_, name)),
-      std::move(callback));
-  own_classes_.push_back(name);
+  std::string label = label_for_own(*callback);
+  own_classes_.push_back(class_name_of(*callback));
+  add(std::move(label), std::move(callback));
+}
+
+void CallbackList::load_own(Callback& callback) const {
+  if (const auto own = unclaimed_.under(label_for_own(callback) + "/");
+      !own.empty()) {
+    callback.load(own);
+  }
+}
+
+void CallbackList::add_term(PluginInstance term) {
+  const std::shared_ptr<Plugin> plugin = term.plugin();
+  members_.push_back({.label = "",
+                      .plugin = plugin,
+                      .hooks = extension_of<Hooks>(*plugin),
+                      .instance = std::move(term)});
 }
 
 void CallbackList::save(StateDict& state) const {
   for (const Member& member : members_) {
-    StateDict own;
-    member.call([&] { member.callback->save(own); });
-    state.insert(member.label + "/", own);
+    if (!member.label.empty()) {
+      StateDict own;
+      member.call([&] { member.plugin->save(own); });
+      state.insert(member.label + "/", own);
+    }
   }
 }
 
-void CallbackList::load(const StateDict& state) const {
+void CallbackList::load(const StateDict& state) {
   for (const Member& member : members_) {
     if (const auto own = state.under(member.label + "/"); !own.empty()) {
-      member.call([&] { member.callback->load(own); });
+      member.call([&] { member.plugin->load(own); });
+    }
+  }
+
+  unclaimed_ = {};
+  for (const std::string& name : state.names()) {
+    const auto is_claimed = [&](const Member& member) {
+      return name.starts_with(member.label + "/");
+    };
+    if (name.starts_with(kOwnCallbacks) &&
+        std::ranges::none_of(members_, is_claimed)) {
+      unclaimed_.set(name, state.tensor(name));
     }
   }
 }

@@ -6,6 +6,7 @@
 
 #include <levin/config/run_config.h>
 #include <levin/core/group.h>
+#include <levin/support/random.h>
 
 namespace levin::detail {
 
@@ -19,6 +20,8 @@ struct Environment {
   Placement placement;
   ProcessSettings process;
   uint64_t seed;
+  /// Those of the RandomStream that it was made under, or else null.
+  std::shared_ptr<OwnGenerators> generators;
 
   /// Fills a run's list with the config's callbacks, the program's own, and the
   /// built-in ones, which this layer does not know.

@@ -23,11 +23,19 @@ class HookCaller {
   /// For a hook that only the callbacks of one class have.
   template <typename Class, typename Hook, typename... Arguments>
   void call_on(Hook hook, Arguments&&... arguments) const {
-    callbacks_.for_each([&](Callback& callback) {
+    callbacks_.for_each([&](Hooks& callback) {
       if (auto* own = dynamic_cast<Class*>(&callback)) {
         (own->*hook)(run_, arguments...);
       }
     });
+  }
+
+  /// For a hook of an interface behind Plugin::extension.
+  template <typename Interface, typename... Parameters, typename... Arguments>
+  void call_extension(void (Interface::*hook)(Run&, Parameters...),
+                      Arguments&&... arguments) const {
+    callbacks_.for_each_with<Interface>(
+        [&](Interface& own) { (own.*hook)(run_, arguments...); });
   }
 
   /// Whether any of them overrides one of the hooks in the middle of a step. It

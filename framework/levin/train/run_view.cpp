@@ -125,10 +125,16 @@ void RunView::record(std::string_view name, const LoggedValue& value,
                      const LogOptions& options) {
   if (runner_.is_in_call() || !runner_.is_training_) {
     runner_.log_.add(name, value, options);
-    return;
+  } else {
+    log_between_steps(name, value, options, std::nullopt);
   }
+}
+
+void RunView::log_between_steps(std::string_view name, const LoggedValue& value,
+                                const LogOptions& options,
+                                std::optional<int64_t> step) {
   const Results row = runner_.log_.add_between_steps(name, value, options);
-  runner_.call([&] { runner_.log_.write_row(row); });
+  runner_.call([&] { runner_.log_.write_row(row, step); });
 }
 
 void RunView::log_image(std::string_view name, const at::Tensor& image) {
@@ -170,6 +176,11 @@ void RunView::request_checkpoint(const std::filesystem::path& path) {
 void RunView::recompile() {
   on_host({"recompile", Timing::kAfter},
           [this] { runner_.compiler_.invalidate("recompile()"); });
+}
+
+void RunView::resize(std::string_view name, const at::Tensor& values,
+                     const at::Tensor& from) {
+  runner_.resize(name, values, from);
 }
 
 void RunView::time_kernels() {

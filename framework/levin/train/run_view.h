@@ -47,6 +47,14 @@ class RunView final : public Run {
   void request_checkpoint(const std::filesystem::path& path) override;
   void recompile() override;
   void log_text(std::string_view name, std::string_view text) override;
+  using Run::resize;
+  void resize(std::string_view name, const at::Tensor& values,
+              const at::Tensor& from) override;
+
+  /// For a program's own loop. Without a step, the current one is used.
+  void log_between_steps(std::string_view name, const LoggedValue& value,
+                         const LogOptions& options,
+                         std::optional<int64_t> step);
 
   /// What the compiled step has done so far. It is empty if compile is off.
   std::string compile_summary() const;

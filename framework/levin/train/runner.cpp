@@ -137,7 +137,10 @@ Runner::~Runner() = default;
 // These settings hold only during a call. Between a Stepper's calls, the thread
 // belongs to the program.
 void Runner::call(c10::function_ref<void()> body) {
-  generator_watch_.enter();
+  const OwnGenerators::Scope generators(environment_.generators);
+  if (!environment_.generators) {
+    generator_watch_.enter();
+  }
   const ProcessSettingsGuard process(environment_.process);
   const c10::DeviceGuard device(environment_.placement.device);
   const SteadyExecution steady;
@@ -256,11 +259,17 @@ void Runner::tear_down() {
 Results Runner::evaluate(const LoaderList& loaders) {
   start_evaluation();
   const bool is_test = options_.stage == Stage::kTest;
+  std::vector<TermConfig> losses = config_.terms;
+  std::erase_if(losses, [](const TermConfig& term) {
+    return term.plugin.kind != PluginKind::kLoss;
+  });
+  const TermPipeline terms(losses, context_, {}, /*listener=*/nullptr);
+
   EvaluationLoop loop(evaluation_parts(), is_test ? kTesting : kValidation,
                       loaders,
                       is_test ? config_.trainer.limit_test_batches
                               : config_.trainer.limit_val_batches,
-                      config_.metrics, context_);
+                      config_.metrics, terms, context_);
   if (!options_.folder) {
     resolved_config_ = resolved_copy(config_.json);
     write_config();
@@ -272,6 +281,10 @@ at::Tensor Runner::predict(const Loader& loader) {
   start_evaluation();
   return run_prediction(evaluation_parts(), loader,
                         config_.trainer.limit_predict_batches);
+}
+
+at::Tensor Runner::predict(Batch batch) {
+  return predict_batch(evaluation_parts(), std::move(batch));
 }
 
 void Runner::start_evaluation() {

@@ -14,6 +14,7 @@
 #include <levin/train/environment.h>
 #include <levin/train/log/step_reporter.h>
 #include <levin/train/loop/training_loop.h>
+#include <levin/train/resizer.h>
 #include <levin/train/run_view.h>
 #include <levin/train/step/optimizer_set.h>
 
@@ -62,7 +63,11 @@ class Runner {
   TrainingLoop& loop() { return *loop_; }
   void end_fit();
 
-  /// These two work between start_fit() and end_fit().
+  /// These work between start_fit() and end_fit().
+  void add_callback(std::shared_ptr<Callback> callback);
+  at::Tensor predict(Batch batch);
+  void resize(std::string_view name, const at::Tensor& values,
+              const at::Tensor& from);
   void save(const std::filesystem::path& path, const StateDict& extra);
   StateDict load(const std::filesystem::path& path);
 
@@ -72,7 +77,7 @@ class Runner {
 
   // These may be called at any time.
   bool is_in_call() const { return model_.run_ == &view_; }
-  Run& view() { return view_; }
+  RunView& view() { return view_; }
   const Progress& progress() const { return progress_; }
   const FitControl& control() const { return control_; }
   const RunFolder& folder() const { return folder_; }
@@ -150,6 +155,9 @@ class Runner {
   std::optional<TrainingStep> step_;
   std::optional<EvaluationLoop> validation_;
   std::optional<StepUndo> undo_;
+  std::optional<Resizer> resizer_;
+  /// What hooks saved in the checkpoint that was loaded, for a late callback.
+  std::optional<StateDict> loaded_extra_;
   std::optional<TrainingLoop> loop_;
 };
 

@@ -67,6 +67,7 @@ void Runner::fit(const Loader& train, const LoaderList& validation) {
   // From here on, the optimizers' step() is plain again, without hooks or sync.
   state_ = {};
   loop_.reset();
+  resizer_.reset();
   step_.reset();
   optimization_.reset();
 
@@ -141,6 +142,9 @@ void Runner::build_training(const LoaderList& validation) {
   terms_.emplace(config_.terms, context_,
                  ObjectiveOptions{.track_grad_norms = trainer.track_grad_norms},
                  &reporter_);
+  for (PluginInstance& term : terms_->instances()) {
+    callbacks_.add_term(std::move(term));
+  }
   train_metrics_.emplace(config_.metrics, context_, "train");
 
   const bool is_automatic = model_.automatic_optimization();
@@ -149,6 +153,8 @@ void Runner::build_training(const LoaderList& validation) {
                                 .optimizers = optimizers_.all(),
                                 .module = model_.as_module(),
                                 .group = group_,
+                                .device = view_.device(),
+                                .supervised_losses = terms_->supervised_count(),
                                 .scaler = scaler_,
                                 .finite = finite_,
                                 .progress = progress_,
@@ -170,10 +176,20 @@ void Runner::build_training(const LoaderList& validation) {
                                     .progress = progress_});
 
   validation_.emplace(evaluation_parts(), kValidation, validation,
-                      trainer.limit_val_batches, config_.metrics, context_);
+                      trainer.limit_val_batches, config_.metrics, *terms_,
+                      context_);
   if (!validation_->empty()) {
     plan_.schedule_validation();
   }
+
+  resizer_.emplace(Resizer::Parts{.module = model_.as_module(),
+                                  .claimed = context_.data().host->claimed,
+                                  .group = group_,
+                                  .optimizers = optimizers_.all(),
+                                  .optimization = *optimization_,
+                                  .hooks = hooks_,
+                                  .compiler = compiler_,
+                                  .cursor = cursor_});
 
   // A failure ends a Trainer's fit, and closes a group of several ranks.
   if (!trainer.is_trainer && group_.size() == 1) {
@@ -226,6 +242,7 @@ void Runner::register_state() {
         progress_.load(state);
         context_.set_step(progress_.global_step, progress_.epoch);
       });
+  state_.add(kResizedEntry, *resizer_);
   state_.add("results", metrics_);
   state_.add("loss_scaler", *scaler_);
   state_.add("terms", *terms_);
@@ -275,8 +292,13 @@ TrainingSetup Runner::training_setup() const {
 }
 
 StateDict Runner::load_checkpoint(const Checkpoint& checkpoint) {
-  check_resumable(checkpoint, view_.weights(), training_setup(), config_.seed,
-                  group_);
+  TrainingSetup setup = training_setup();
+  if (!config_.trainer.is_trainer && progress_.batches_in_all == 0) {
+    setup.erase("added callbacks");  // the program may be about to add them
+  }
+  const SavedLengths lengths = resizer_->lengths_in(checkpoint);
+  check_resumable(checkpoint, lengths.stand_ins(), setup, config_.seed, group_);
+  resizer_->adopt(lengths);
 
   // A Stepper may have trained already. What the file does not replace must not
   // be left over from that.
@@ -287,7 +309,48 @@ StateDict Runner::load_checkpoint(const Checkpoint& checkpoint) {
   reporter_.drop_report();
   finite_->forget();
   compiler_.invalidate("a checkpoint that was loaded");
-  return checkpointer_.load(checkpoint);
+  return loaded_extra_.emplace(checkpointer_.load(checkpoint));
+}
+
+// It gets the hooks that it has missed, in the order of a Trainer's fit.
+void Runner::add_callback(std::shared_ptr<Callback> callback) {
+  // A resume has put the generators back already, and these hooks come after.
+  const RandomStateGuard keep_cpu_state;
+  const RandomStateGuard keep_device_state(view_.device());
+
+  callback->setup(view_);
+  if (loaded_extra_) {
+    callbacks_.load_own(*callback);
+    callback->on_load_checkpoint(view_, *loaded_extra_);
+  }
+  callback->on_fit_start(view_);
+  log_.open_training();
+  callback->on_train_start(view_);
+  if (progress_.is_epoch_open && !loaded_extra_) {
+    callback->on_train_epoch_start(view_);
+  }
+
+  callbacks_.add_own(std::move(callback));
+  compiler_.invalidate("a callback that was added");
+}
+
+void Runner::resize(std::string_view name, const at::Tensor& values,
+                    const at::Tensor& from) {
+  if (!resizer_) {
+    throw Error(fmt::format(
+        "resize(\"{}\"): only works in a fit, from on_fit_start on", name));
+  }
+
+  if (!is_in_call()) {
+    call([&] { resizer_->resize(name, values, from); });
+    return;
+  }
+
+  resizer_->resize(name, values, from);
+  // If this batch fails from here on, it must come back to the new shapes.
+  if (undo_) {
+    undo_->mark();
+  }
 }
 
 void Runner::save(const std::filesystem::path& path, const StateDict& extra) {

@@ -14,6 +14,7 @@
 #include <levin/support/sparse.h>
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
+#include <levin/train/checkpoint/saved_lengths.h>
 #include <levin/train/weights.h>
 
 namespace levin {
@@ -196,13 +197,20 @@ LoadWeightsReport load_weights(torch::nn::Module& module,
   StateDict saved = entries_for(weights, file, path);
   add_tied_weights(weights, saved);
 
-  LoadWeightsReport report = compare(weights, saved);
+  const detail::SavedLengths lengths(
+      weights, saved,
+      file.tensors
+          .under(
+              fmt::format("{}{}/", detail::kStatePrefix, detail::kResizedEntry))
+          .names());
+  LoadWeightsReport report = compare(lengths.stand_ins(), saved);
   if (options.strict && !report.empty()) {
-    throw Error(
-        fmt::format("{}: does not fit the model:\n  {}", path.string(),
-                    fmt::join(detail::differences(weights, saved), "\n  ")));
+    throw Error(fmt::format(
+        "{}: does not fit the model:\n  {}", path.string(),
+        fmt::join(detail::differences(lengths.stand_ins(), saved), "\n  ")));
   }
-  convert_layouts(weights, saved, path);
+  convert_layouts(lengths.stand_ins(), saved, path);
+  lengths.adopt();
   detail::assign_weights(weights, saved);
   return report;
 }

@@ -18,6 +18,9 @@ class Classifier : public levin::Module {
     register_module("unused", nn::Linear(2, 2));
     register_parameter("alias", twice_->weight);
     frozen_->weight.requires_grad_(false);
+    if (options.get("resizes", false)) {
+      codes_ = register_parameter("codes", torch::randn({2, 8}));
+    }
     if (way_ == "noisy") {
       norm_ = register_module("norm", nn::BatchNorm1d(8));
     }
@@ -70,6 +73,14 @@ class Classifier : public levin::Module {
     seen.set(epoch, seen.contains(epoch)
                         ? torch::cat({seen.tensor(epoch), batch["id"]})
                         : batch["id"]);
+
+    // Each rank offers another row, and that of rank 0 must count.
+    if (codes_.defined() && run.batch_index() == 2 && run.current_epoch() < 2) {
+      const auto row =
+          torch::full_like(codes_.slice(0, 0, 1), run.group().rank());
+      run.resize("codes", torch::cat({row, codes_}),
+                 torch::arange(-1, codes_.size(0)));
+    }
   }
 
   // By now the buckets are on their way.
@@ -96,6 +107,9 @@ class Classifier : public levin::Module {
     auto hidden = twice_(twice_(input_(x + offset_).tanh()).tanh());
     if (is_replayable_ || is_rare.any().item<bool>()) {
       hidden = hidden + (is_rare.unsqueeze(1) * rare_(hidden));
+    }
+    if (codes_.defined()) {
+      hidden = hidden + hidden.mm(codes_.t()).tanh().mm(codes_);
     }
     if (norm_) {
       // Batch norm refuses a single sample.
@@ -146,6 +160,7 @@ class Classifier : public levin::Module {
   nn::Linear frozen_ = register_module("frozen", nn::Linear(8, 8));
   nn::Linear head_;
   nn::BatchNorm1d norm_{nullptr};
+  Tensor codes_;
 };
 
 /// The same batches, from a loader that does not know its length.

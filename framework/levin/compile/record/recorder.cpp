@@ -351,6 +351,7 @@ bool Recorder::stays_on_device(const Operation& call) const {
     return is_on_device(id) || tape.buffers[id].kind == Buffer::Kind::kConstant;
   };
   return is_from_aten(call.op) &&
+         !(call.is_random && OwnGenerators::current()) &&
          std::ranges::none_of(call.arguments, &c10::IValue::isGenerator) &&
          std::ranges::all_of(tape.inputs_of(call), is_usable) &&
          std::ranges::all_of(tape.results_of(call), is_on_device);

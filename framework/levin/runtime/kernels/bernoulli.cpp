@@ -10,6 +10,7 @@
 #include <levin/runtime/kernels/bernoulli.h>
 #include <levin/runtime/kernels/kernels.h>
 #include <levin/runtime/loops/bernoulli_draws.h>
+#include <levin/support/random.h>
 
 namespace levin::detail {
 namespace {
@@ -22,6 +23,10 @@ constexpr int64_t kFewestDraws = 256;
 
 Tensor& tuned_bernoulli(DispatchKeySet keys, Tensor& self, double probability,
                         std::optional<at::Generator> generator) {
+  if (!generator && OwnGenerators::current() && !self.is_meta()) {
+    generator = global_generator(self.device());
+  }
+
   if (tuning_for(keys) != nullptr && self.scalar_type() == at::kFloat &&
       self.numel() >= kFewestDraws && self.is_non_overlapping_and_dense() &&
       probability >= 0 && probability <= 1) {

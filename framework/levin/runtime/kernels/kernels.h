@@ -14,8 +14,14 @@ class Library;
 
 namespace levin::detail {
 
-/// Puts the tuned kernels into LibTorch's dispatcher. Call it once.
+/// Puts the tuned kernels into LibTorch's dispatcher, unless they are there.
 void register_kernels();
+
+/// The same for the kernels behind levin::RandomStream.
+void register_own_generators();
+
+/// It is never destroyed, since that would unregister its kernels.
+torch::Library* new_library(c10::DispatchKey key);
 
 void register_products(torch::Library& above_cpu);
 void register_layouts(torch::Library& above_cpu,

@@ -8,6 +8,7 @@
 
 #include <levin/core/api.h>
 #include <levin/io/safetensors.h>
+#include <levin/io/saved_weights.h>
 
 namespace levin::detail {
 

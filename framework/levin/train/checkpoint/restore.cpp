@@ -2,8 +2,10 @@
 #include <fmt/ranges.h>
 
 #include <levin/support/modules.h>
+#include <levin/train/callback_list.h>
 #include <levin/train/checkpoint/restore.h>
 #include <levin/train/checkpoint/resume_point.h>
+#include <levin/train/checkpoint/saved_lengths.h>
 #include <levin/train/checkpoint/training_setup.h>
 #include <levin/train/weights.h>
 
@@ -14,7 +16,7 @@ namespace {
 StateDict without_loggers(const StateDict& callbacks) {
   StateDict kept;
   for (const auto& name : callbacks.names()) {
-    if (!name.starts_with("#csv") && !name.starts_with("#tensorboard")) {
+    if (!name.starts_with('#') || name.starts_with(kOwnCallbacks)) {
       kept.set(name, callbacks.tensor(name));
     }
   }
@@ -39,10 +41,14 @@ EvaluationState restore_for_evaluation(
   const Placement& placement = environment.placement;
   move_module(module, placement.device, placement.precision.storage_type);
   const NamedTensors weights = weights_of(module);
-  if (const auto lines = weight_differences(*saved, weights); !lines.empty()) {
+  const SavedLengths lengths(weights, saved->weights,
+                             saved->entry(kResizedEntry).names());
+  if (const auto lines = weight_differences(*saved, lengths.stand_ins());
+      !lines.empty()) {
     throw Error(fmt::format("{}: does not fit the model:\n  {}",
                             saved->path.string(), fmt::join(lines, "\n  ")));
   }
+  lengths.adopt();
   assign_weights(weights, saved->weights);
   if (!path && environment.group.rank() == 0) {
     notice("restored " + saved->path.string());

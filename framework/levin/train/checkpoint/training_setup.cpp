@@ -44,12 +44,18 @@ bool holds_exactly(at::ScalarType own, at::ScalarType saved) {
 
 /// Whether the saved state stays valid if this part of the setup changes.
 bool may_change(const std::string& key, const Checkpoint& checkpoint) {
+  Progress saved;
+  saved.load(checkpoint.entry(kProgressEntry));
   if (key == "batches") {
-    Progress saved;
-    saved.load(checkpoint.entry(kProgressEntry));
     return !saved.is_epoch_open;
   }
-  return key == "metrics" || key == "schedulers" || key.ends_with("callbacks");
+  // The gradients of an open window are scaled for the losses that it began
+  // with.
+  if (key == "losses") {
+    return saved.batches_in_window == 0;
+  }
+  return key == "regularizers" || key == "metrics" || key == "schedulers" ||
+         key.ends_with("callbacks");
 }
 
 void warn_of_other_seed(const Checkpoint& checkpoint,

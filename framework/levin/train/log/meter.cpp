@@ -42,19 +42,22 @@ double LoggedValue::read() const {
   return tensor.defined() ? number * value_of(tensor) : number;
 }
 
-void Meter::add(const LoggedValue& logged, double value_weight,
+void Meter::add(const LoggedValue& logged, const LoggedValue& value_weight,
                 Reduction reduction) {
   const bool is_mean = reduction == Reduction::kMean;
-  if (is_mean && value_weight == 0) {
+  if (is_mean && value_weight.number == 0) {
     return;  // the mean of no items is NaN, and must not poison the sum
   }
 
-  if (logged.tensor.defined() || !unread.empty()) {
+  if (logged.tensor.defined() || value_weight.tensor.defined() ||
+      !unread.empty()) {
     unread.push_back({.value = logged, .weight = value_weight});
     return;
   }
-  const double number = is_mean ? logged.number * value_weight : logged.number;
-  merge({.total = number, .weight = value_weight, .count = 1}, reduction);
+  const double number =
+      is_mean ? logged.number * value_weight.number : logged.number;
+  merge({.total = number, .weight = value_weight.number, .count = 1},
+        reduction);
 }
 
 void Meter::merge(const Meter& other, Reduction reduction) {
@@ -76,10 +79,11 @@ void read_back(std::span<const std::pair<Meter*, Reduction>> meters) {
   std::vector<at::Tensor> scalars;
   for (const auto& [meter, reduction] : meters) {
     for (const auto& [value, weight] : meter->unread) {
-      if (value.tensor.defined()) {
-        scalars.push_back(scalars.empty()
-                              ? value.tensor
-                              : value.tensor.to(scalars.front().device()));
+      for (const at::Tensor& scalar : {value.tensor, weight.tensor}) {
+        if (scalar.defined()) {
+          scalars.push_back(
+              scalars.empty() ? scalar : scalar.to(scalars.front().device()));
+        }
       }
     }
   }
@@ -89,10 +93,14 @@ void read_back(std::span<const std::pair<Meter*, Reduction>> meters) {
 
   const at::Tensor numbers = at::stack(scalars).cpu();
   const double* next = numbers.const_data_ptr<double>();
+  const auto read = [&](const LoggedValue& value) {
+    return LoggedValue{.number = value.number *
+                                 (value.tensor.defined() ? *next++ : 1)};
+  };
   for (const auto& [meter, reduction] : meters) {
     for (const auto& [value, weight] : std::exchange(meter->unread, {})) {
-      const double factor = value.tensor.defined() ? *next++ : 1;
-      meter->add({.number = value.number * factor}, weight, reduction);
+      const LoggedValue number = read(value);
+      meter->add(number, read(weight), reduction);
     }
   }
 }

@@ -31,7 +31,7 @@ struct LoggedValue {
 struct Meter {
   struct Unread {
     LoggedValue value;
-    double weight;
+    LoggedValue weight;
   };
 
   double total = 0;
@@ -41,7 +41,8 @@ struct Meter {
 
   bool empty() const { return count == 0 && unread.empty(); }
 
-  void add(const LoggedValue& logged, double value_weight, Reduction reduction);
+  void add(const LoggedValue& logged, const LoggedValue& value_weight,
+           Reduction reduction);
 
   /// Neither meter may have unread values.
   void merge(const Meter& other, Reduction reduction);

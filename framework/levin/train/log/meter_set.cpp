@@ -15,6 +15,9 @@ namespace {
 
 constexpr std::string_view kStepSuffix = "_step";
 
+// It stands between a name and its part, and sorts before any letter of a name.
+constexpr char kPartMark = '\x1f';
+
 // A saved entry is a row of its style and then its two meters.
 constexpr int64_t kSavedColumns = 10;
 
@@ -42,7 +45,7 @@ void check_name(std::string_view name) {
 size_t MeterSet::find_or_add(std::string_view name, const LogStyle& style) {
   const auto found = positions_.find(name);
   if (found == positions_.end()) {
-    check_name(name);
+    check_name(style.is_builtin ? name.substr(0, name.find(kPartMark)) : name);
     entries_.push_back({.name = std::string(name), .style = style});
     return positions_[std::string(name)] = entries_.size() - 1;
   }
@@ -64,10 +67,21 @@ void MeterSet::add(std::string_view name, LoggedValue logged,
                    const LogStyle& style, std::optional<double> weight) {
   const size_t position = find_or_add(name, style);
   if (weight) {
-    record(entries_[position], logged, *weight);
+    record(entries_[position], logged, {.number = *weight});
   } else {
     waiting_.emplace_back(position, std::move(logged));
   }
+}
+
+void MeterSet::add_counted(std::string_view name, std::string_view part,
+                           const LoggedValue& mean, const LogStyle& style,
+                           const LoggedValue& count) {
+  // The name itself is taken too, so that nothing else is logged under it.
+  size_t position = find_or_add(name, style);
+  if (!part.empty()) {
+    position = find_or_add(fmt::format("{}{}{}", name, kPartMark, part), style);
+  }
+  record(entries_[position], mean, count);
 }
 
 void MeterSet::add_step_metrics(const Scalars& values, double weight) {
@@ -79,12 +93,13 @@ void MeterSet::add_step_metrics(const Scalars& values, double weight) {
 
 void MeterSet::commit(double weight) {
   for (const auto& [position, logged] : waiting_) {
-    record(entries_[position], logged, weight);
+    record(entries_[position], logged, {.number = weight});
   }
   waiting_.clear();
 }
 
-void MeterSet::record(Entry& entry, const LoggedValue& logged, double weight) {
+void MeterSet::record(Entry& entry, const LoggedValue& logged,
+                      const LoggedValue& weight) {
   entry.epoch.add(logged, weight, entry.style.reduce);
   if (entry.style.on_step) {
     entry.step.add(logged, weight, entry.style.reduce);
@@ -144,10 +159,10 @@ void MeterSet::return_to_mark() {
   reduced_step_.reset();
 }
 
-std::string MeterSet::step_name(const Entry& entry) const {
-  const bool is_marked = entry.style.on_epoch || entry.style.is_builtin;
-  return fmt::format("{}{}{}", entry.name, is_marked ? kStepSuffix : "",
-                     suffix_);
+std::string MeterSet::step_name(std::string_view name,
+                                const LogStyle& style) const {
+  const bool is_marked = style.on_epoch || style.is_builtin;
+  return fmt::format("{}{}{}", name, is_marked ? kStepSuffix : "", suffix_);
 }
 
 std::optional<double> MeterSet::step_value(std::string_view name) const {
@@ -161,31 +176,56 @@ std::optional<double> MeterSet::step_value(std::string_view name) const {
   if (found == positions_.end() && name.ends_with(kStepSuffix)) {
     found = positions_.find(name.substr(0, name.size() - kStepSuffix.size()));
   }
-  if (found == positions_.end() || entries_[found->second].step.empty()) {
+  if (found == positions_.end()) {
     return std::nullopt;
   }
-  const Entry& entry = entries_[found->second];
-  return entry.step.result(entry.style.reduce);
+
+  // A name's parts follow it.
+  std::optional<double> sum;
+  do {
+    if (const Entry& entry = entries_[found->second]; !entry.step.empty()) {
+      const double value = entry.step.result(entry.style.reduce);
+      sum = sum ? *sum + value : value;
+    }
+  } while (++found != positions_.end() &&
+           found->first.find(kPartMark) != std::string::npos);
+  return sum;
 }
 
-std::vector<MeterSet::Entry> MeterSet::reduced_entries(const Group& group) {
+std::vector<MeterSet::Value> MeterSet::reduced_values(const Group& group,
+                                                      Meter Entry::* meter) {
   read_back(entries_);
-  if (group.size() == 1) {
-    return entries_;
-  }
-  StateDict own;
-  save(own);
   MeterSet reduced(suffix_);
-  reduced.load(gather_state(group, own));
-  return reduced.entries_;
+  if (group.size() > 1) {
+    StateDict own;
+    save(own);
+    reduced.load(gather_state(group, own));
+  }
+
+  std::vector<Value> values;
+  for (const Entry& entry : group.size() > 1 ? reduced.entries_ : entries_) {
+    if ((entry.*meter).empty()) {
+      continue;
+    }
+    const double number = (entry.*meter).result(entry.style.reduce);
+    const std::string name = entry.name.substr(0, entry.name.find(kPartMark));
+    const auto whole = name == entry.name
+                           ? values.end()
+                           : std::ranges::find(values, name, &Value::name);
+    if (whole != values.end()) {
+      whole->number += number;
+    } else {
+      values.push_back({.name = name, .style = entry.style, .number = number});
+    }
+  }
+  return values;
 }
 
 const Results& MeterSet::reduce_step(const Group& group) {
   Results values;
-  for (const auto& entry : reduced_entries(group)) {
-    if (!entry.step.empty()) {
-      values.set(step_name(entry), entry.step.result(entry.style.reduce));
-    }
+  for (const auto& [name, style, number] :
+       reduced_values(group, &Entry::step)) {
+    values.set(step_name(name, style), number);
   }
   return reduced_step_.emplace(values);
 }
@@ -193,9 +233,9 @@ const Results& MeterSet::reduce_step(const Group& group) {
 void MeterSet::defer_step(MeterSet& other, std::string_view prefix) {
   for (auto& entry : entries_) {
     if (!entry.step.empty()) {
-      const size_t position =
-          other.find_or_add(fmt::format("{}{}", prefix, step_name(entry)),
-                            {.reduce = entry.style.reduce});
+      const size_t position = other.find_or_add(
+          fmt::format("{}{}", prefix, step_name(entry.name, entry.style)),
+          {.reduce = entry.style.reduce});
       other.entries_[position].epoch = std::exchange(entry.step, {});
     }
   }
@@ -203,17 +243,14 @@ void MeterSet::defer_step(MeterSet& other, std::string_view prefix) {
 
 MeterSet::Epoch MeterSet::take_epoch(const Group& group) {
   Epoch values;
-  for (const auto& entry : reduced_entries(group)) {
-    if (entry.epoch.empty()) {
-      continue;
-    }
-    const double value = entry.epoch.result(entry.style.reduce);
-    const bool is_marked = entry.style.on_step && !entry.style.is_builtin;
-    values.all.set(entry.name + suffix_, value);
-    if (entry.style.on_epoch) {
-      const auto name = entry.name + (is_marked ? "_epoch" : "") + suffix_;
-      values.all.set(name, value);
-      values.row.set(name, value);
+  for (const auto& [name, style, number] :
+       reduced_values(group, &Entry::epoch)) {
+    const bool is_marked = style.on_step && !style.is_builtin;
+    values.all.set(name + suffix_, number);
+    if (style.on_epoch) {
+      const auto in_row = name + (is_marked ? "_epoch" : "") + suffix_;
+      values.all.set(in_row, number);
+      values.row.set(in_row, number);
     }
   }
 

@@ -42,6 +42,13 @@ class MeterSet {
            std::optional<double> weight = std::nullopt);
   void commit(double weight);
 
+  /// Adds to a mean that has a count of its own. The value of `name` is the sum
+  /// of all its parts, and of what add() was given under that name. Without a
+  /// part, this mean is the value itself.
+  void add_counted(std::string_view name, std::string_view part,
+                   const LoggedValue& mean, const LogStyle& style,
+                   const LoggedValue& count);
+
   /// Adds the values of the metric plugins that have "on_step".
   void add_step_metrics(const Scalars& values, double weight);
 
@@ -81,6 +88,12 @@ class MeterSet {
     Meter epoch{};
   };
 
+  struct Value {
+    std::string name;
+    LogStyle style;
+    double number;
+  };
+
   /// An entry as it was, without a copy of the epoch's many unread values.
   struct Mark {
     Meter step;
@@ -92,9 +105,11 @@ class MeterSet {
 
   void merge(const StateDict& state);
   size_t find_or_add(std::string_view name, const LogStyle& style);
-  void record(Entry& entry, const LoggedValue& logged, double weight);
-  std::string step_name(const Entry& entry) const;
-  std::vector<Entry> reduced_entries(const Group& group);
+  void record(Entry& entry, const LoggedValue& logged,
+              const LoggedValue& weight);
+  std::string step_name(std::string_view name, const LogStyle& style) const;
+  /// The results of one kind of meter over all ranks, with parts added up.
+  std::vector<Value> reduced_values(const Group& group, Meter Entry::* meter);
 
   std::string suffix_;
   std::vector<Entry> entries_;

@@ -31,7 +31,7 @@ Results RunLog::add_between_steps(std::string_view name,
 
 void RunLog::add(std::string_view name, LoggedValue value,
                  const LogOptions& options) {
-  if (stage_ == Stage::kPredict) {
+  if (stage_ == Stage::kPredict || target_.place == Place::kPrediction) {
     return;
   }
   const auto fail = [&](std::string_view problem) {

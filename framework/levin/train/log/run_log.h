@@ -17,7 +17,12 @@ namespace levin::detail {
 class RunLog {
  public:
   /// Where log() is called from, which decides its defaults.
-  enum class Place : uint8_t { kEpochHook, kTrainingBatch, kEvaluationBatch };
+  enum class Place : uint8_t {
+    kEpochHook,
+    kTrainingBatch,
+    kEvaluationBatch,
+    kPrediction
+  };
 
   struct Target {
     MeterSet* meters = nullptr;  // if it is null, log() is an error

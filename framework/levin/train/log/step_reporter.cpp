@@ -1,6 +1,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <levin/objective/report_data.h>
+#include <levin/train/log/loss_log.h>
 #include <levin/train/log/step_reporter.h>
 
 namespace levin::detail {
@@ -97,15 +98,16 @@ void StepReporter::log_terms(const Report& report, double weight) {
   latest_report_ = report;
 
   // A value's name is train_<label> or train_<label>/<part>.
+  constexpr LogStyle kStyle{
+      .on_step = true, .on_epoch = true, .is_builtin = true};
+  LoggedValue count{.number = weight};
   const auto log = [&](std::string_view label, std::string_view part,
                        const LoggedValue& value) {
     name_.assign("train_")
         .append(label)
         .append(part.empty() ? "" : "/")
         .append(part);
-    meters_.add(name_, value,
-                {.on_step = true, .on_epoch = true, .is_builtin = true},
-                weight);
+    meters_.add_counted(name_, "", value, kStyle, count);
   };
   const auto log_tensor = [&](std::string_view label, std::string_view part,
                               const at::Tensor& value, double factor = 1) {
@@ -115,15 +117,19 @@ void StepReporter::log_terms(const Report& report, double weight) {
   };
 
   const ReportData& data = report.data();
-  log_tensor("loss", "", data.base_loss);
+  log_with_supervised(meters_, "train_loss", data.step_loss, report, kStyle,
+                      weight);
   log_tensor("loss", "grad_norm", data.base_grad_norm);
   if (has_terms_) {
-    log_tensor("total_loss", "", data.total);
+    log_with_supervised(meters_, "train_total_loss", data.unsupervised_total,
+                        report, kStyle, weight);
     log_tensor("total_loss", "grad_norm", data.total_grad_norm);
   }
 
   for (const TermReport& term : data.terms) {
     const TermData& own = term.data();
+    count = own.is_supervised() ? LoggedValue::of(own.count)
+                                : LoggedValue{.number = weight};
     log_tensor(own.label, "", own.term.value);
     log(own.label, "weight", {.number = own.weight});
     log_tensor(own.label, "contribution", own.term.value, own.weight);

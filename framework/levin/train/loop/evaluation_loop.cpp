@@ -7,6 +7,7 @@
 #include <levin/distributed/state_transfer.h>
 #include <levin/support/modules.h>
 #include <levin/support/random.h>
+#include <levin/train/log/loss_log.h>
 #include <levin/train/loop/evaluation_loop.h>
 
 namespace levin::detail {
@@ -63,21 +64,46 @@ EvaluationLoop::EvaluationLoop(const EvaluationParts& parts,
                                const LoaderList& loaders,
                                const BatchCount& limit,
                                const std::vector<MetricConfig>& metrics,
+                               const TermPipeline& terms,
                                const Context& context)
-    : parts_(parts), group_(parts.batches.group), kind_(kind) {
+    : parts_(parts),
+      group_(parts.batches.group),
+      kind_(kind),
+      limit_(limit),
+      metrics_(metrics),
+      losses_(terms.for_evaluation()),
+      context_(context) {
   for (size_t i = 0; i < loaders.size() && !limit.is_zero(); ++i) {
-    const auto suffix =
-        loaders.size() > 1 ? fmt::format("/dataloader_idx_{}", i) : "";
-    loaders_.push_back(
-        {.loader = loaders[i],
-         .length = measure_pass(loaders[i], limit, group_, kind.role),
-         .meters = MeterSet(suffix),
-         .metrics = MetricSet(metrics, context, kind.prefix, suffix)});
+    loaders_.push_back(state_for(
+        loaders[i],
+        loaders.size() > 1 ? fmt::format("/dataloader_idx_{}", i) : ""));
   }
+}
+
+EvaluationLoop::LoaderState EvaluationLoop::state_for(
+    const Loader& loader, const std::string& suffix) const {
+  return {.loader = loader,
+          .length = measure_pass(loader, limit_, group_, kind_.role),
+          .meters = MeterSet(suffix),
+          .metrics = MetricSet(metrics_, context_, kind_.prefix, suffix)};
 }
 
 std::optional<Results> EvaluationLoop::run() {
   return empty() ? Results() : run_pass(kAllBatches);
+}
+
+std::optional<Results> EvaluationLoop::run_on(const Loader& loader) {
+  if (limit_.is_zero()) {
+    return Results();
+  }
+
+  loaders_.push_back(state_for(loader, ""));
+  loaders_.front().batches_logged = batches_logged_;
+  const auto drop_loader = c10::make_scope_exit([this] {
+    batches_logged_ = loaders_.front().batches_logged;
+    loaders_.clear();
+  });
+  return run();
 }
 
 void EvaluationLoop::check_sanity(int64_t batches) {
@@ -118,6 +144,7 @@ std::optional<Results> EvaluationLoop::run_pass(int64_t most_batches) {
 
   MeterSet hook_meters;
   const RunLog::Scope in_hooks(parts_.log, {.meters = &hook_meters});
+  parts_.cursor.is_weights_in_use = true;
   parts_.hooks.call(kind_.start);
   parts_.broadcast_buffers();
   parts_.hooks.call(kind_.epoch_start);
@@ -219,15 +246,35 @@ bool EvaluationLoop::run_loader(LoaderState& state, int64_t most_batches,
   return true;
 }
 
-void EvaluationLoop::run_batch(LoaderState& state, const Batch& batch) const {
-  parts_.hooks.call(kind_.batch_start, batch);
-  const Step step = parts_.forward.evaluate(kind_.step, batch);
+void EvaluationLoop::add_losses(const Batch& batch, Step& step,
+                                MeterSet& meters) const {
   const double weight = step.weight.value_or(0);
-
-  if (step.loss.defined()) {
-    state.meters.add(fmt::format("{}_loss", kind_.prefix),
-                     LoggedValue::of(step.loss), {.is_builtin = true}, weight);
+  Report report;
+  if (!losses_.empty() && !is_skipped(step) && weight > 0) {
+    const PrecisionGuard precision(parts_.forward.placement());
+    report = losses_.compute(batch, step);
   }
+
+  constexpr LogStyle kStyle{.is_builtin = true};
+  log_with_supervised(meters, fmt::format("{}_loss", kind_.prefix), step.loss,
+                      report, kStyle, weight);
+  for (const TermReport& term : report.terms()) {
+    meters.add_counted(fmt::format("{}_{}", kind_.prefix, term.label()), "",
+                       LoggedValue::of(term.tensors().value), kStyle,
+                       LoggedValue::of(term.data().count));
+  }
+  include_supervised(report, step);
+}
+
+void EvaluationLoop::run_batch(LoaderState& state, Batch batch) const {
+  parts_.hooks.call(kind_.batch_start, batch);
+  if (batch.size() > 0) {
+    losses_.prepare(batch);
+  }
+  Step step = parts_.forward.evaluate(kind_.step, batch);
+  add_losses(batch, step, state.meters);
+
+  const double weight = step.weight.value_or(0);
   state.meters.add_step_metrics(
       state.metrics.update(batch, step, is_skipped(step) ? 0 : weight), weight);
 
@@ -249,6 +296,9 @@ void EvaluationLoop::write_step_rows(MeterSet& steps) const {
 }
 
 void EvaluationLoop::save(StateDict& state) const {
+  if (batches_logged_ > 0) {
+    state.set_integer("batches_logged", batches_logged_);
+  }
   for (size_t i = 0; i < loaders_.size(); ++i) {
     StateDict metrics;
     loaders_[i].metrics.save(metrics);
@@ -259,6 +309,8 @@ void EvaluationLoop::save(StateDict& state) const {
 }
 
 void EvaluationLoop::load(const StateDict& state) {
+  batches_logged_ =
+      state.contains("batches_logged") ? state.integer("batches_logged") : 0;
   for (size_t i = 0; i < loaders_.size(); ++i) {
     if (const auto own = state.under(fmt::format("{}/", i)); !own.empty()) {
       loaders_[i].metrics.load(own.under("metrics/"));

@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include <levin/objective/term_pipeline.h>
 #include <levin/train/log/callback_metrics.h>
 #include <levin/train/log/run_log.h>
 #include <levin/train/loop/batch_fetcher.h>
@@ -43,13 +44,16 @@ class EvaluationLoop {
   EvaluationLoop(const EvaluationParts& parts, const EvaluationKind& kind,
                  const LoaderList& loaders, const BatchCount& limit,
                  const std::vector<MetricConfig>& metrics,
-                 const Context& context);
+                 const TermPipeline& terms, const Context& context);
 
   bool empty() const { return loaders_.empty(); }
 
   /// Runs over all loaders. It logs, publishes and returns the values. If a
   /// signal stops the fit on the way, it returns nothing and leaves no trace.
   std::optional<Results> run();
+
+  /// For a loop that was made without loaders: runs over this one.
+  std::optional<Results> run_on(const Loader& loader);
 
   /// Runs a few batches, or all for -1, without changing the results or the
   /// random state.
@@ -67,6 +71,7 @@ class EvaluationLoop {
     int64_t batches_logged = 0;  // the x axis of values logged with on_step
   };
 
+  LoaderState state_for(const Loader& loader, const std::string& suffix) const;
   std::optional<Results> run_pass(int64_t most_batches);
 
   /// Returns false if a signal has cut it short.
@@ -75,13 +80,20 @@ class EvaluationLoop {
 
   /// Returns what puts back the state that a pass changes and a fit saves.
   std::function<void()> snapshot();
-  void run_batch(LoaderState& state, const Batch& batch) const;
+  void run_batch(LoaderState& state, Batch batch) const;
+  /// Adds the supervised losses to the step's own, and logs them all.
+  void add_losses(const Batch& batch, Step& step, MeterSet& meters) const;
   void write_step_rows(MeterSet& steps) const;
 
   EvaluationParts parts_;
   const Group& group_;
   const EvaluationKind& kind_;
+  const BatchCount& limit_;
+  const std::vector<MetricConfig>& metrics_;
+  TermPipeline losses_;
+  Context context_;
   std::vector<LoaderState> loaders_;
+  int64_t batches_logged_ = 0;  // by all calls of run_on()
 };
 
 }  // namespace levin::detail

@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
 #include <levin/core/tensors.h>
@@ -132,6 +133,14 @@ void gather_predictions(const Group& group, const Batch& batch,
   }
 }
 
+Step predict_step(const EvaluationParts& parts, const Batch& batch) {
+  parts.hooks.call(&Hooks::on_predict_batch_start, batch);
+  Step step =
+      parts.forward.evaluate({&Trainable::predict_step, "predict_step"}, batch);
+  parts.hooks.call(&Hooks::on_predict_batch_end, step, batch);
+  return step;
+}
+
 }  // namespace
 
 at::Tensor run_prediction(const EvaluationParts& parts, const Loader& loader,
@@ -151,17 +160,37 @@ at::Tensor run_prediction(const EvaluationParts& parts, const Loader& loader,
                        "predict");
   for (; auto next = fetcher.next(); ++parts.cursor.batch_index) {
     const Batch batch = parts.forward.placement().place(std::move(*next));
-    parts.hooks.call(&Hooks::on_predict_batch_start, batch);
-    const Step step = parts.forward.evaluate(
-        {&Trainable::predict_step, "predict_step"}, batch);
-    parts.hooks.call(&Hooks::on_predict_batch_end, step, batch);
-    gather_predictions(group, batch, step, predictions);
+    gather_predictions(group, batch, predict_step(parts, batch), predictions);
   }
 
   parts.hooks.call(&Hooks::on_predict_epoch_end);
   parts.hooks.call(&Hooks::on_predict_end);
   pad_to_longest(predictions);
   return joined(predictions);
+}
+
+at::Tensor predict_batch(const EvaluationParts& parts, Batch batch) {
+  const c10::NoGradGuard no_grad;
+  const EvalModeGuard eval_mode(parts.forward.module());
+  const auto return_to_training = c10::make_scope_exit(
+      [&parts,
+       outer = std::exchange(parts.cursor,
+                             {.batch_count = 1, .is_weights_in_use = true})] {
+        parts.cursor = outer;
+      });
+  const RunLog::Scope drops_values(parts.log,
+                                   {.place = RunLog::Place::kPrediction});
+
+  batch = parts.forward.placement().place(std::move(batch));
+  parts.hooks.call(&Hooks::on_predict_start);
+  parts.hooks.call(&Hooks::on_predict_epoch_start);
+  const Step step = predict_step(parts, batch);
+  // The step may use the same tensor again, or it may be an averaged weight.
+  at::Tensor output =
+      step.output.defined() ? real_output(batch, step).clone() : at::Tensor();
+  parts.hooks.call(&Hooks::on_predict_epoch_end);
+  parts.hooks.call(&Hooks::on_predict_end);
+  return output;
 }
 
 }  // namespace levin::detail

@@ -39,6 +39,8 @@ struct Cursor {
   std::optional<int64_t> batch_count{};
   int64_t dataloader_index = 0;
   bool is_sanity_check = false;
+  /// Whether a training step or an evaluation is under way.
+  bool is_weights_in_use = false;
 };
 
 }  // namespace levin::detail

@@ -72,6 +72,9 @@ void TrainingLoop::run_batch(Batch batch, WindowPosition position,
     Step step;
     run_or_undo([&] {
       parts_.reporter.before_batch(batch);
+      parts_.cursor.is_weights_in_use = true;
+      const auto end = c10::make_scope_exit(
+          [&] { parts_.cursor.is_weights_in_use = false; });
       step = parts_.step.run(batch, position);
     });
     has_run = true;
@@ -168,10 +171,12 @@ void TrainingLoop::reach_step_boundary() {
   parts_.checkpoints.at(Boundary::kStepEnd);
 }
 
-void TrainingLoop::validate() {
+Results TrainingLoop::validate(const Loader* loader) {
   parts_.finite.settle(progress_.batches_in_window > 0);
-  if (!parts_.validation.run()) {
-    return;  // it stays due, for the fit that resumes
+  const auto results = loader != nullptr ? parts_.validation.run_on(*loader)
+                                         : parts_.validation.run();
+  if (!results) {
+    return {};  // it stays due, for the fit that resumes
   }
   ++progress_.validations;
   const bool was_due = std::exchange(progress_.is_validation_due, false);
@@ -179,6 +184,7 @@ void TrainingLoop::validate() {
     parts_.schedule.on(Event::kStepValuesLogged);
   }
   parts_.checkpoints.at(Boundary::kValidationEnd);
+  return *results;
 }
 
 void TrainingLoop::interrupt() {

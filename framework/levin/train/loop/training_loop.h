@@ -52,7 +52,8 @@ class TrainingLoop {
   /// on what is left of the window.
   void end_data();
 
-  void validate();
+  /// Without a loader, it takes those that the fit was given.
+  Results validate(const Loader* loader = nullptr);
 
   /// Saves the state to resume from, when the fit stops in mid-epoch.
   void interrupt();

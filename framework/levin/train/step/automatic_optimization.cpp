@@ -51,7 +51,14 @@ AutomaticOptimization::AutomaticOptimization(const OptimizationParts& parts)
           std::make_shared<GradientSync>(parts.group, parameters_,
                                          parts.config.trainer.bucket_bytes()),
           parts.updater_options()),
-      known_parameters_(parameters_of(module_)) {}
+      known_parameters_(parameters_of(module_)) {
+  const bool is_cut =
+      parts.group.size() > 1 || updater_.options().window_size > 1;
+  if (parts.supervised_losses > 0 && is_cut) {
+    supervised_.emplace(parts.supervised_losses, parameters_, updater_,
+                        parts.device);
+  }
+}
 
 void AutomaticOptimization::end_batch(const BatchLoss& loss,
                                       WindowPosition position) {
@@ -61,28 +68,44 @@ void AutomaticOptimization::end_batch(const BatchLoss& loss,
     depending_on("the weight of a window's first batch",
                  [this] { return updater_.window_factor(); });
   }
-  if (loss.total.defined()) {
-    if (!loss.total.requires_grad()) {
-      throw Error(fmt::format(
-          "the loss at step {} does not depend on any parameter that requires "
-          "a gradient",
-          progress_.global_step));
-    }
-    updater_.accumulate(loss.total, loss.weight, position.is_last);
+  at::Tensor total = loss.report.total();
+  if (total.defined() && !total.requires_grad()) {
+    throw Error(fmt::format(
+        "the loss at step {} does not depend on any parameter that requires "
+        "a gradient",
+        progress_.global_step));
   }
+  if (supervised_) {
+    total = supervised_->add(loss.report, loss.weight, position);
+  }
+  if (total.defined()) {
+    updater_.accumulate(total, loss.weight, position.is_last);
+  }
+
   if (!position.is_last) {
     return;
   }
   if (needs_closure_) {
     refuse_to_compile(kUsesClosure);
-    step(closure_for(loss));
+    step(closure_for(loss, total));
   } else {
     on_host({"the update", Timing::kInPlace}, [this] { step({}); });
   }
 }
 
 void AutomaticOptimization::flush_window() {
+  if (supervised_) {
+    supervised_->flush();
+  }
   step({});
+}
+
+void AutomaticOptimization::resize(const at::Tensor& parameter,
+                                   const at::Tensor& from) {
+  if (supervised_) {
+    supervised_->resize(parameter, from);
+  }
+  updater_.follow_resize();
 }
 
 void AutomaticOptimization::warn_of_new_parameters() {
@@ -108,13 +131,18 @@ void AutomaticOptimization::step(const Closure& closure) {
 }
 
 // The first evaluation has been done already, as part of the batch.
-Closure AutomaticOptimization::closure_for(const BatchLoss& loss) {
-  return [this, &loss, is_first = true]() mutable {
+Closure AutomaticOptimization::closure_for(const BatchLoss& loss,
+                                           const at::Tensor& first_total) {
+  return [this, &loss, first_total, is_first = true]() mutable {
     if (std::exchange(is_first, false)) {
-      return loss.total;
+      return first_total;
     }
+
     target_.optimizers.front().zero_grad();
-    at::Tensor total = loss.recompute();
+    const Report report = loss.recompute();
+    at::Tensor total = supervised_ && report.total().defined()
+                           ? supervised_->total_of(report)
+                           : report.total();
     if (total.defined()) {
       updater_.backward(total);
     }
@@ -126,10 +154,17 @@ void AutomaticOptimization::save(StateDict& state) const {
   const bool is_window_open = progress_.batches_in_window > 0;
   updater_.save_window(
       state, is_window_open ? parameters_of(module_) : NamedTensors());
+  if (supervised_ && is_window_open) {
+    supervised_->save(state);
+  }
 }
 
 void AutomaticOptimization::load(std::span<const StateDict> windows) {
-  updater_.load_window(windows, parameters_of(module_));
+  if (supervised_) {
+    updater_.load_window(supervised_->load(windows), parameters_of(module_));
+  } else {
+    updater_.load_window(windows, parameters_of(module_));
+  }
 }
 
 }  // namespace levin::detail

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include <levin/train/step/optimization.h>
+#include <levin/train/step/supervised_window.h>
 
 namespace levin::detail {
 
@@ -14,6 +17,7 @@ class AutomaticOptimization final : public Optimization {
   bool is_manual() const override { return false; }
   void end_batch(const BatchLoss& loss, WindowPosition position) override;
   void flush_window() override;
+  void resize(const at::Tensor& parameter, const at::Tensor& from) override;
 
   void save(StateDict& state) const override;
   void load(std::span<const StateDict> windows) override;
@@ -23,7 +27,7 @@ class AutomaticOptimization final : public Optimization {
   void warn_of_new_parameters();
 
   /// The closure that an optimizer such as L-BFGS calls for each evaluation.
-  Closure closure_for(const BatchLoss& loss);
+  Closure closure_for(const BatchLoss& loss, const at::Tensor& first_total);
 
   NamedTensors parameters_;
   UpdateTarget target_;
@@ -31,6 +35,8 @@ class AutomaticOptimization final : public Optimization {
   const torch::nn::Module& module_;
   const Progress& progress_;
   Updater updater_;
+  /// It is only needed if a window can have several batches or ranks.
+  std::optional<SupervisedWindow> supervised_;
   NamedTensors known_parameters_;
 };
 

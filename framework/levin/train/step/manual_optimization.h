@@ -23,6 +23,11 @@ class ManualOptimization final : public Optimization {
   /// What Trainable::manual_backward does.
   void backward(const at::Tensor& loss, bool retain_graph);
 
+  void resize(const at::Tensor& /*parameter*/,
+              const at::Tensor& /*from*/) override {
+    updater_.follow_resize();
+  }
+
   void save(StateDict& state) const override;
   void load(std::span<const StateDict> windows) override;
 

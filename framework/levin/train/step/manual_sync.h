@@ -33,6 +33,7 @@ class ManualSync final : public GradientReducer {
 
   /// Averages the gradients, unless manual_backward has just done so.
   void finish(const GradientShare& share) override;
+  void follow_resize() override { sync_.follow_resize(); }
 
   /// Call at the end of training_step or of a closure. It takes part in the
   /// other ranks' backward passes until they reach that end too. If they step

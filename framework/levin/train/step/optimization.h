@@ -23,12 +23,12 @@ struct WindowPosition {
 };
 
 struct BatchLoss {
-  /// It is undefined if the batch was skipped, or if this rank had no data.
-  const at::Tensor& total;
+  /// It has no total if the batch was skipped, or if this rank had no data.
+  const Report& report;
   double weight;
 
-  /// Computes the total again, for an optimizer such as L-BFGS.
-  c10::function_ref<at::Tensor()> recompute;
+  /// Computes the report again, for an optimizer such as L-BFGS.
+  c10::function_ref<Report()> recompute;
 };
 
 struct OptimizationParts {
@@ -36,6 +36,8 @@ struct OptimizationParts {
   std::span<Optimizer> optimizers;
   const torch::nn::Module& module;
   const Group& group;
+  at::Device device;
+  size_t supervised_losses;
   std::shared_ptr<LossScaler> scaler;
   std::shared_ptr<FiniteCheck> finite;
   const Progress& progress;
@@ -67,6 +69,9 @@ class Optimization {
 
   /// Steps on a window that is not full.
   virtual void flush_window() {}
+
+  /// Follows a parameter that has got new rows.
+  virtual void resize(const at::Tensor& parameter, const at::Tensor& from) = 0;
 
   /// The gradients that are still needed, as the Updater saves them.
   virtual void save(StateDict& state) const = 0;

@@ -27,6 +27,7 @@ Step TrainingStep::run_eagerly(Batch& batch, WindowPosition position) const {
 
   const Report report = add_terms(batch, step, weight);
   parts_.listener.after_terms(report, weight);
+  include_supervised(report, step);
 
   if (!parts_.metrics.empty()) {
     on_host({"the metrics", Timing::kAfter},
@@ -37,12 +38,11 @@ Step TrainingStep::run_eagerly(Batch& batch, WindowPosition position) const {
   const auto recompute = [&] {
     const Step again = forward(batch);
     const PrecisionGuard precision(parts_.forward.placement());
-    return weight_of(again) == 0 ? at::Tensor()
-                                 : parts_.terms.recompute(batch, again).total();
+    return weight_of(again) == 0 ? Report()
+                                 : parts_.terms.recompute(batch, again);
   };
   parts_.optimization.end_batch(
-      {.total = report.total(), .weight = weight, .recompute = recompute},
-      position);
+      {.report = report, .weight = weight, .recompute = recompute}, position);
   return step;
 }
 

@@ -1,0 +1,140 @@
+// Terms with hooks, and resumes that add or drop a term.
+#include "tagger.h"
+
+using namespace testing;
+
+namespace {
+
+Options ewc_config(const std::string& kind) {
+  const Options config = in_float64(R"({
+      "optimizer": {"options": {"lr": 0.3}}, "losses": [{"name": "cross_entropy"}],
+      "regularizers": [{"name": "ewc", "weight": 2, "options": {"decay": 0.5, "steps": 2}}]})");
+  if (kind == "exact") {
+    return config;
+  }
+  return kind == "gaussian"
+             ? config.with("regularizers[0].options.likelihood", kind)
+             : config.with("regularizers[0].options.target_field", "y");
+}
+
+Batch task_of(const Options& peer, int64_t task) {
+  return {{"x", peer.get<Tensor>("x")[task].flatten(0, 1)},
+          {"y", peer.get<Tensor>("y")[task].flatten().to(torch::kLong)}};
+}
+
+void start_as_peer(Tagger& model, const Options& peer) {
+  model.to(torch::kDouble);
+  set_weights(*model.net, peer["start"]);
+}
+
+/// A penalty that grows with each epoch.
+class Tightening : public levin::Extended<levin::Regularizer, levin::Hooks> {
+ public:
+  static constexpr std::string_view name() { return "tightening"; }
+
+  void on_train_epoch_end(levin::Run& /*run*/) override { strength_ += 1; }
+
+  levin::Term compute(const levin::Batch& /*data*/, const at::Tensor& output,
+                      const levin::Context& /*context*/) override {
+    return {.value = strength_ * output.square().mean()};
+  }
+
+  void save(levin::StateDict& state) const override {
+    state.set_number("strength", strength_);
+  }
+  void load(const levin::StateDict& state) override {
+    strength_ = state.number("strength");
+  }
+
+ private:
+  double strength_ = 0;
+};
+
+}  // namespace
+
+TEST_CASE("ewc follows its paper over three fits, each resumed from the last") {
+  const std::string kind = GENERATE("exact", "empirical", "gaussian");
+  const int64_t size = GENERATE(4, 2);
+  const Options peer = expected("losses")["ewc_" + kind];
+  const TempDir root;
+
+  for (int64_t task = 0; task < 3; ++task) {
+    Tagger model;
+    start_as_peer(model, peer);
+    Trainer(
+        ewc_config(kind)
+            .merged(json(
+                R"({"trainer": {"resume": "auto", "enable_checkpointing": true}})"))
+            .with("trainer.default_root_dir", root.path().string())
+            .with("trainer.accumulate_grad_batches", std::to_string(4 / size))
+            .with("trainer.max_epochs", std::to_string(task + 1)))
+        .fit(model,
+             levin::TensorLoader(task_of(peer, task), {.batch_size = size}));
+
+    CHECK((weight_gap(*model.net, peer["end"]) < 1e-13) == (task == 2));
+  }
+}
+
+TEST_CASE(
+    "ewc under a Stepper resumes in the middle of a task, eagerly or "
+    "compiled") {
+  const Options peer = expected("losses")["ewc_exact"];
+  const Options config =
+      ewc_config("exact")
+          .with("regularizers[0].options.task_epochs", "1")
+          .with("trainer.compile", GENERATE("false", "strict"));
+  const TempDir folder;
+
+  for (int64_t step = 0; step < 6; ++step) {
+    Tagger model;
+    start_as_peer(model, peer);
+    levin::Stepper stepper(model, config);
+    if (step > 0) {
+      stepper.load(folder / "last.ckpt");
+    }
+
+    const Batch task = task_of(peer, step / 2);
+    stepper.step({{"x", task["x"].chunk(2)[step % 2]},
+                  {"y", task["y"].chunk(2)[step % 2]}});
+    if (step % 2 == 1) {
+      stepper.end_epoch();
+    }
+    stepper.save(folder / "last.ckpt");
+
+    CHECK((weight_gap(*model.net, peer["end"]) < 1e-13) == (step == 5));
+  }
+}
+
+TEST_CASE("ewc needs to know when a task ends") {
+  Tagger model;
+  CHECK_THROWS_WITH(levin::Stepper(model, ewc_config("exact").with(
+                                              "trainer.max_epochs", "-1")),
+                    ContainsSubstring("Set its task_epochs"));
+}
+
+TEST_CASE("a resume may add a term that has hooks, and drop it again") {
+  const TempDir root;
+  const auto fit = [&](int epochs, const char* regularizers) {
+    Scalar model;
+    Trainer(descending_in(root, R"({"trainer": {"resume": "auto"}})")
+                .with("trainer.max_epochs", std::to_string(epochs))
+                .with("regularizers", regularizers),
+            levin::Registry().add<Tightening>())
+        .fit(model, ones(1));
+    return model.value();
+  };
+  constexpr const char* kTerm = R"([{"name": "tightening", "weight": 0.25}])";
+
+  // The gradient is 1 + strength * w / 2.
+  const CapturedErrors errors;
+  CHECK(fit(1, "[]") == -1);
+  CHECK(fit(2, kTerm) == -2);
+  CHECK(fit(4, kTerm) == -1);
+  CHECK(fit(5, "[]") == -2);
+  CHECK_THAT(
+      errors.text(),
+      ContainsSubstring(
+          "warning: regularizers: [] in the checkpoint, [tightening] now") &&
+          ContainsSubstring(
+              "warning: regularizers: [tightening] in the checkpoint, [] now"));
+}

@@ -1,0 +1,1 @@
+levin_add_tests(own_loop)
