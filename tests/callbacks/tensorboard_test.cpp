@@ -9,12 +9,17 @@ using namespace testing;
 
 namespace {
 
+constexpr std::string_view kStory =
+    "\n# a *b* `c`\n```\n\t<img src=x> &amp; [d](e)\r\n  \n</code></pre>λ";
+
 class Exhibit : public levin::Module {
  public:
   Step training_step(const Batch& batch) override {
     log("twice", 2.0 * static_cast<double>(run().global_step()));
     run().log_image("picture", torch::arange(18, torch::kByte).view({3, 2, 3}));
     run().log_histogram("spread", torch::arange(100.0));
+    run().log_text("story", kStory);
+    run().log_text("broken\xFF", std::string_view("a\xE2(\0b", 5));
     return {.loss = net_->forward(batch["x"]).square().mean()};
   }
 
@@ -82,7 +87,12 @@ TEST_CASE("a resumed run writes each event for TensorBoard once") {
 
   const auto name = *files_in(root / "version_0").rbegin();
   REQUIRE(name.starts_with("events.out.tfevents."));
-  for (const char* tag : {"twice", "picture", "spread"}) {
-    CHECK(events_naming(read(root / "version_0" / name), tag) == 3);
+  const std::string file = read(root / "version_0" / name);
+  for (const char* tag : {"twice", "picture", "spread", "story/text_summary"}) {
+    CHECK(events_naming(file, tag) == 3);
   }
+
+  // A text has no markup of its own, and nothing but UTF-8.
+  CHECK(events_naming(file, "&#10;&#9;&#60;img src=x&#62; &#38;amp;") == 3);
+  CHECK(events_naming(file, "<pre><code>a\uFFFD(\uFFFDb</code></pre>") == 3);
 }

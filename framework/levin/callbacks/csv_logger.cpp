@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include <levin/callbacks/builtin.h>
 #include <levin/io/metrics_csv.h>
+#include <levin/io/text_log.h>
 #include <levin/support/file.h>
 
 namespace levin::detail {
@@ -126,7 +128,8 @@ class CsvLogger final : public Logger {
  public:
   static constexpr std::string_view name() { return "csv"; }
   static constexpr std::string_view help() {
-    return "Writes the logged values to metrics.csv in the run's folder.";
+    return "Writes values to metrics.csv and texts to texts.jsonl, in the "
+           "run's folder.";
   }
 
   void on_log(Run& run, int64_t step, const Results& values) override {
@@ -137,10 +140,22 @@ class CsvLogger final : public Logger {
     file_->add(run.log_dir() / "metrics.csv", std::move(row));
   }
 
+  void on_log_text(Run& run, int64_t step, std::string_view name,
+                   std::string_view text) override {
+    texts_->add(run.log_dir() / kTextsFile, {.stage = run.stage(),
+                                             .epoch = run.current_epoch(),
+                                             .step = step,
+                                             .name = name,
+                                             .text = text});
+  }
+
   // The rows must be counted before a checkpoint can save their number.
   void on_train_start(Run& run) override {
     if (run.group().rank() == 0 && fs::exists(run.log_dir() / "metrics.csv")) {
       file_->open(run.log_dir() / "metrics.csv");
+    }
+    if (run.group().rank() == 0 && fs::exists(run.log_dir() / kTextsFile)) {
+      texts_->open(run.log_dir() / kTextsFile);
     }
   }
 
@@ -148,14 +163,36 @@ class CsvLogger final : public Logger {
 
   void save(StateDict& state) const override {
     state.set_integer("rows", file_->sync());
+    if (const int64_t lines = texts_->sync(); lines > 0) {
+      state.set_integer("texts", lines);
+    }
   }
 
   void load(const StateDict& state) override {
-    file_->go_back_to(state.integer("rows"));
+    loaded_ = {.rows = state.integer("rows"),
+               .texts = state.contains("texts") ? state.integer("texts") : 0};
+  }
+
+  // An evaluation of a restored checkpoint must not cut the logs back.
+  void on_load_checkpoint(Run& run, const StateDict& /*extra*/) override {
+    const auto counts = std::exchange(loaded_, std::nullopt);
+    if (counts && run.stage() == Stage::kFit) {
+      file_->go_back_to(counts->rows);
+      texts_->go_back_to(counts->texts);
+    }
   }
 
  private:
+  static constexpr const char* kTextsFile = "texts.jsonl";
+
+  struct Counts {
+    int64_t rows;
+    int64_t texts;
+  };
+
   std::unique_ptr<MetricsFile> file_ = std::make_unique<MetricsFile>();
+  std::unique_ptr<TextLog> texts_ = std::make_unique<TextLog>();
+  std::optional<Counts> loaded_;
 };
 
 }  // namespace

@@ -36,6 +36,11 @@ class TensorBoardLogger final : public Logger {
     write(run, histogram_record(step, name, values));
   }
 
+  void on_log_text(Run& run, int64_t step, std::string_view name,
+                   std::string_view text) override {
+    write(run, text_record(step, name, text));
+  }
+
   void save(StateDict& state) const override {
     if (file_) {
       file_->sync();
@@ -50,6 +55,13 @@ class TensorBoardLogger final : public Logger {
     name_ = fs::path(state.text("file")).filename();
     size_ = static_cast<uint64_t>(state.integer("size"));
     file_.reset();
+  }
+
+  // An evaluation of a restored checkpoint must not cut the log back.
+  void on_load_checkpoint(Run& run, const StateDict& /*extra*/) override {
+    if (run.stage() != Stage::kFit && !file_) {
+      name_.clear();
+    }
   }
 
  private:

@@ -1,6 +1,6 @@
-// The field numbers are those of TensorBoard's event.proto and summary.proto,
-// and of its hparams plugin. They are few, so they are written out here, which
-// spares users a protobuf that must match LibTorch's.
+// The field numbers are those of TensorBoard's event.proto, summary.proto and
+// tensor.proto, and of its hparams plugin. They are few, so they are written
+// out here, which spares users a protobuf that must match LibTorch's.
 #include <array>
 #include <bit>
 #include <chrono>
@@ -9,9 +9,11 @@
 #include <ATen/ops/linspace.h>
 #include <boost/crc.hpp>
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <levin/core/tensors.h>
 #include <levin/data/image.h>
+#include <levin/io/json.h>
 #include <levin/io/tf_event.h>
 #include <levin/operators.h>
 
@@ -108,6 +110,28 @@ std::string hyperparameter_entries(const std::string& path,
   }
 }
 
+/// TensorBoard cannot decode anything else. Bad bytes become U+FFFD.
+std::string as_valid_utf8(std::string_view text) {
+  return Json::parse(one_line_json(text)).get<std::string>();
+}
+
+/// TensorBoard takes a text for Markdown, or for HTML if Markdown is switched
+/// off. A <pre> block on a single line means the same to both.
+std::string preformatted(std::string_view text) {
+  constexpr std::string_view kEscaped = "&<>\t\n\r";
+  std::string html = "<pre><code>";
+  for (const char letter : as_valid_utf8(text)) {
+    if (kEscaped.find(letter) != std::string_view::npos) {
+      html += fmt::format("&#{};", static_cast<int>(letter));
+    } else if (static_cast<unsigned char>(letter) < ' ') {
+      html += "\uFFFD";  // HTML has no other control characters
+    } else {
+      html += letter;
+    }
+  }
+  return html + "</code></pre>";
+}
+
 }  // namespace
 
 std::string file_version_record() {
@@ -129,6 +153,17 @@ std::string image_record(int64_t step, std::string_view tag,
                         integer_field(3, image.dim() == 2 ? 1 : image.size(0)) +
                         bytes_field(4, encode_png(image));
   return summary_record(step, summary_value(tag, bytes_field(4, contents)));
+}
+
+std::string text_record(int64_t step, std::string_view tag,
+                        std::string_view text) {
+  constexpr int64_t kStringType = 7;
+  const auto scalar = integer_field(1, kStringType) + bytes_field(2, "") +
+                      bytes_field(8, preformatted(text));
+  const auto metadata = bytes_field(1, bytes_field(1, "text"));
+  return summary_record(
+      step, summary_value(as_valid_utf8(tag) + "/text_summary",
+                          bytes_field(9, metadata) + bytes_field(8, scalar)));
 }
 
 std::string histogram_record(int64_t step, std::string_view tag,

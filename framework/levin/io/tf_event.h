@@ -15,6 +15,10 @@ std::string scalars_record(int64_t step, const Results& values);
 std::string image_record(int64_t step, std::string_view tag,
                          const at::Tensor& image);
 
+/// TensorBoard shows the text as it is, under TAG/text_summary as for PyTorch.
+std::string text_record(int64_t step, std::string_view tag,
+                        std::string_view text);
+
 /// Values that are not finite are left out.
 std::string histogram_record(int64_t step, std::string_view tag,
                              const at::Tensor& values);
