@@ -25,6 +25,7 @@ requirements:
     - cli11
     - fmt
     - libboost-headers
+    - libcurl
     - libpng
     - libhwy
     - nlohmann_json

@@ -91,7 +91,7 @@ inline Configs ways_to_train() {
          "trainer": {"accumulate_grad_batches": 3, "bucket_cap_mb": 0}, "model": {"streams": true}})")},
           {"supervised_lbfgs",
            supervised(
-               R"({"trainer": {"max_epochs": 1}, "model": {"way": "lbfgs"}})")},
+               R"({"trainer": {"max_steps": 2}, "model": {"way": "lbfgs"}})")},
           {"resizes", supervised(R"({
          "trainer": {"accumulate_grad_batches": 2, "bucket_cap_mb": 0}, "model": {"resizes": true},
          "callbacks": [{"name": "ema", "options": {"decay": 0.5}}]})")},

@@ -7,6 +7,7 @@
 #include <levin/app/cli.h>
 #include <levin/app/startup.h>
 #include <levin/app/trainer.h>
+#include <levin/core/messages.h>
 #include <levin/io/safetensors.h>
 #include <levin/runtime/signals.h>
 #include <levin/support/file.h>
@@ -223,7 +224,7 @@ int run_cli(int argc, const char* const* argv, const Program& program) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   } catch (...) {
-    notice("error: " + current_message());
+    send_message(Severity::kError, current_message());
     return 1;
   }
 }

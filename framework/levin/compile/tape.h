@@ -44,6 +44,12 @@ struct Buffer {
 
   /// For a temporary that needs no storage of its own.
   std::optional<size_t> arena_offset{};
+
+  /// Whether it stands for a plain number, as in tensor + 1.
+  bool is_number() const {
+    return constant.defined() &&
+           constant.unsafeGetTensorImpl()->is_wrapped_number();
+  }
 };
 
 /// A tensor. Views are only other values on a buffer, and need no operation.

@@ -10,6 +10,9 @@ namespace levin::detail {
 /// Waking another thread costs more than working through this many elements.
 constexpr int64_t kFewElements = 8192;
 
+/// LibTorch's own elementwise kernels take a thread for each this many.
+constexpr int64_t kElementsPerThread = 4 * kFewElements;
+
 /// Calls `work` once on each of `threads` threads, the caller's among them.
 void on_every_thread(int threads, c10::function_ref<void()> work);
 

@@ -9,6 +9,9 @@
 namespace levin::detail {
 namespace {
 
+/// The state of the program's own callbacks is saved under this.
+constexpr std::string_view kOwnCallbacks = "#own/";
+
 /// Without namespaces and template arguments, which compilers spell unalike.
 std::string class_name_of(const Callback& callback) {
   std::string name = c10::demangle(typeid(callback).name());

@@ -15,9 +15,6 @@ namespace levin::detail {
 
 class Monitor;
 
-/// The state of the program's own callbacks is saved under this.
-constexpr std::string_view kOwnCallbacks = "#own/";
-
 /// A run's callbacks, and its terms that have hooks, in the order in which they
 /// are called.
 class CallbackList {

@@ -53,8 +53,8 @@ TEST_CASE("resuming another run's checkpoint says what differs") {
   const TempDir root;
   fit_in(root, "{}");
   CHECK_THROWS_WITH(
-      fit_in(root, R"({"regularizers": [{"name": "l2"}]})"),
-      ContainsSubstring("regularizers: [] in the checkpoint, [l2] now"));
+      fit_in(root, R"({"trainer": {"accumulate_grad_batches": 2}})"),
+      ContainsSubstring("accumulate_grad_batches: 1 in the checkpoint, 2 now"));
 
   Trainer trainer(descending_in(root, R"({"trainer": {"resume": "auto"}})"));
   Scalar model;

@@ -11,11 +11,6 @@ float rounded(const at::Scalar& number) {
                                   : static_cast<float>(number.toLong());
 }
 
-bool is_wrapped_number(const at::Tensor& constant) {
-  return constant.defined() &&
-         constant.unsafeGetTensorImpl()->is_wrapped_number();
-}
-
 }  // namespace
 
 at::Tensor stand_in(const Geometry& geometry) {
@@ -65,9 +60,9 @@ Expression Call::operator[](size_t argument) const {
     return {rounded(arguments_[argument].toScalar())};
   }
   const Value value = list(argument).at(0);
-  const at::Tensor& constant = tape_.buffers[value.buffer].constant;
-  return is_wrapped_number(constant) ? Expression{rounded(constant.item())}
-                                     : Expression{value};
+  const Buffer& buffer = tape_.buffers[value.buffer];
+  return buffer.is_number() ? Expression{rounded(buffer.constant.item())}
+                            : Expression{value};
 }
 
 std::vector<Value> Call::list(size_t argument) const {

@@ -11,9 +11,6 @@ namespace {
 
 using Place = FusedLoop::Place;
 
-// LibTorch's own elementwise kernels take a thread for each this many.
-constexpr int64_t kElementsPerThread = 4 * kFewElements;
-
 // Longer chains gain nothing, and take ever longer to plan.
 constexpr size_t kMostAssignments = 64;
 

@@ -39,16 +39,12 @@ bool is_pure(const Instruction& instruction, const Tape& tape) {
 }
 
 bool is_same_tensor(const Value& one, const Value& other, const Tape& tape) {
-  const at::Tensor& first = tape.buffers[one.buffer].constant;
-  const at::Tensor& second = tape.buffers[other.buffer].constant;
-  const auto is_number = [](const at::Tensor& constant) {
-    return constant.defined() &&
-           constant.unsafeGetTensorImpl()->is_wrapped_number();
-  };
+  const Buffer& first = tape.buffers[one.buffer];
+  const Buffer& second = tape.buffers[other.buffer];
   return one.geometry == other.geometry &&
          (one.buffer == other.buffer ||
-          (is_number(first) && is_number(second) &&
-           bytes_of(first) == bytes_of(second)));
+          (first.is_number() && second.is_number() &&
+           bytes_of(first.constant) == bytes_of(second.constant)));
 }
 
 bool is_same_call(const Operation& one, const Operation& other,

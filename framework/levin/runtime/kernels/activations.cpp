@@ -40,7 +40,7 @@ void register_activations(torch::Library& above_cpu) {
   using enum Primitive;
 
   // For more elements than these, LibTorch's threads are faster.
-  constexpr int64_t kCheap = 4 * kFewElements;
+  constexpr int64_t kCheap = kElementsPerThread;
   constexpr int64_t kDear = kFewElements / 4;
   add_routine<ops::sqrt, elementwise<kSqrt, kCheap>>(above_cpu);
   add_routine<ops::exp, elementwise<kExp, kCheap>>(above_cpu);

@@ -11,6 +11,9 @@
 
 namespace levin::detail {
 
+/// Whether it has float32 elements, and they mean what they say.
+bool is_real_float32(const at::Tensor& tensor);
+
 /// Whether a routine can work on the tensor as a row of float32 numbers.
 bool is_small_row(const at::Tensor& tensor, int64_t most_elements);
 

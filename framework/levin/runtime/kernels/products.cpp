@@ -64,11 +64,6 @@ struct SmallProducts {
   }
 };
 
-bool is_real_float32(const Tensor& tensor) {
-  return tensor.scalar_type() == at::kFloat && !tensor.is_neg() &&
-         tensor.numel() > 0;
-}
-
 /// The arguments are (left, right), or (addend, left, right, beta, alpha).
 template <int64_t kDimensions>
 std::optional<Routine> small_product(c10::ArrayRef<c10::IValue> arguments) {

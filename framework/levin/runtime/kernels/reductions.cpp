@@ -14,9 +14,6 @@
 namespace levin::detail {
 namespace {
 
-// LibTorch takes several threads only for more.
-constexpr int64_t kFewTerms = 4 * kFewElements;
-
 using Dimensions = std::bitset<64>;
 
 /// Returns nullopt if the list is not valid.
@@ -41,7 +38,7 @@ template <bool kIsMean>
 std::optional<Routine> reduction(c10::ArrayRef<c10::IValue> arguments) {
   const at::Tensor& input = arguments[0].toTensor();
   const c10::IValue& type = arguments.back();
-  if (!is_small_row(input, kFewTerms) || input.dim() > 64 ||
+  if (!is_small_row(input, kElementsPerThread) || input.dim() > 64 ||
       (!type.isNone() && type.toScalarType() != at::kFloat)) {
     return std::nullopt;
   }
@@ -80,7 +77,8 @@ std::optional<Routine> reduction(c10::ArrayRef<c10::IValue> arguments) {
 std::optional<Routine> squared_error(c10::ArrayRef<c10::IValue> arguments) {
   const at::Tensor& input = arguments[0].toTensor();
   const at::Tensor& target = arguments[1].toTensor();
-  if (!is_small_row(input, kFewTerms) || !is_small_row(target, kFewTerms) ||
+  if (!is_small_row(input, kElementsPerThread) ||
+      !is_small_row(target, kElementsPerThread) ||
       input.sizes() != target.sizes() ||
       arguments[2].toInt() != at::Reduction::Mean) {
     return std::nullopt;

@@ -16,9 +16,13 @@ std::unordered_map<c10::OperatorName, RoutineMaker>& routine_makers() {
 
 }  // namespace
 
+bool is_real_float32(const at::Tensor& tensor) {
+  return tensor.scalar_type() == at::kFloat && !tensor.is_neg() &&
+         tensor.numel() > 0;
+}
+
 bool is_small_row(const at::Tensor& tensor, int64_t most_elements) {
-  return tensor.scalar_type() == at::kFloat && tensor.is_contiguous() &&
-         !tensor.is_neg() && tensor.numel() > 0 &&
+  return is_real_float32(tensor) && tensor.is_contiguous() &&
          tensor.numel() <= most_elements;
 }
 
@@ -28,9 +32,6 @@ void list_routine(c10::OperatorName name, RoutineMaker make) {
 
 std::optional<Routine> find_routine(const c10::OperatorName& name,
                                     c10::ArrayRef<c10::IValue> arguments) {
-  if (Tuning::current() == nullptr) {
-    return std::nullopt;
-  }
   const auto found = routine_makers().find(name);
   return found == routine_makers().end() ? std::nullopt
                                          : found->second(arguments);

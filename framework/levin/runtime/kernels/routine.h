@@ -48,7 +48,8 @@ struct Routine {
 /// the stock kernel should handle or reject.
 using RoutineMaker = std::optional<Routine> (*)(c10::ArrayRef<c10::IValue>);
 
-/// The routine that this thread runs for a call on the CPU, if any.
+/// The routine that this thread, which must have a Tuning, runs for a call on
+/// the CPU, if any.
 std::optional<Routine> find_routine(const c10::OperatorName& name,
                                     c10::ArrayRef<c10::IValue> arguments);
 

@@ -2,7 +2,6 @@
 #include <fmt/ranges.h>
 
 #include <levin/support/modules.h>
-#include <levin/train/callback_list.h>
 #include <levin/train/checkpoint/restore.h>
 #include <levin/train/checkpoint/resume_point.h>
 #include <levin/train/checkpoint/saved_lengths.h>
@@ -10,20 +9,6 @@
 #include <levin/train/weights.h>
 
 namespace levin::detail {
-namespace {
-
-/// A logger that is given its state would rewind its file.
-StateDict without_loggers(const StateDict& callbacks) {
-  StateDict kept;
-  for (const auto& name : callbacks.names()) {
-    if (!name.starts_with('#') || name.starts_with(kOwnCallbacks)) {
-      kept.set(name, callbacks.tensor(name));
-    }
-  }
-  return kept;
-}
-
-}  // namespace
 
 EvaluationState restore_for_evaluation(
     const Environment& environment, torch::nn::Module& module,
@@ -57,7 +42,7 @@ EvaluationState restore_for_evaluation(
   EvaluationState state;
   state.progress.load(saved->entry(kProgressEntry));
   const EvaluationState::HookState hooks{
-      .callbacks = without_loggers(saved->entry(kCallbacksEntry)),
+      .callbacks = saved->entry(kCallbacksEntry),
       .extra = saved->state.under(kExtraPrefix)};
   if (!hooks.callbacks.empty() || !hooks.extra.empty()) {
     state.hooks = hooks;
