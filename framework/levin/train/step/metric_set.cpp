@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <levin/core/tensors.h>
+#include <levin/distributed/state_transfer.h>
 #include <levin/objective/real_rows.h>
 #include <levin/train/step/metric_set.h>
 
@@ -24,6 +25,24 @@ void add_cells(const std::string& name, const at::Tensor& value,
   }
 }
 
+template <typename Interface>
+Interface* metric_extension(const PluginInstance& instance) {
+  return static_cast<Interface*>(instance.call(
+      [&] { return instance.plugin()->extension(Interface::kId); }));
+}
+
+/// One member's state on each rank, or an undefined tensor where it has none.
+std::vector<at::Tensor> states_of_member(size_t place,
+                                         const std::vector<StateDict>& ranks) {
+  const std::string name = std::to_string(place);
+  std::vector<at::Tensor> states;
+  states.reserve(ranks.size());
+  for (const StateDict& rank : ranks) {
+    states.push_back(rank.contains(name) ? rank.tensor(name) : at::Tensor());
+  }
+  return states;
+}
+
 }  // namespace
 
 MetricSet::MetricSet(const std::vector<MetricConfig>& metrics,
@@ -36,6 +55,8 @@ MetricSet::MetricSet(const std::vector<MetricConfig>& metrics,
                   .name = fmt::format("{}_{}", stage, metric.plugin.label),
                   .on_step = metric.on_step};
     if (std::ranges::count(metric.stages, stage) > 0) {
+      member.mergeable = metric_extension<MergeableMetric>(member.instance);
+      member.mask_aware = metric_extension<MaskAwareMetric>(member.instance);
       members_.push_back(std::move(member));
     }
   }
@@ -56,6 +77,10 @@ Scalars MetricSet::update(const Batch& batch, const Step& step, double weight) {
   for (const Member& member : members_) {
     member.instance.call([&] {
       auto& metric = member.instance.as<Metric>();
+      if (member.mask_aware != nullptr) {
+        member.mask_aware->set_masked_dimensions(
+            step.mask.defined() ? step.mask.dim() : 0);
+      }
       if (!member.on_step) {
         if (weight > 0) {
           metric.update(real.data, real_step);
@@ -77,15 +102,43 @@ Scalars MetricSet::update(const Batch& batch, const Step& step, double weight) {
   return values;
 }
 
+std::vector<StateDict> MetricSet::gather_states() const {
+  if (std::ranges::none_of(members_, &Member::mergeable)) {
+    return {};
+  }
+
+  StateDict own;
+  for (size_t place = 0; place < members_.size(); ++place) {
+    const Member& member = members_[place];
+    if (member.mergeable == nullptr) {
+      continue;
+    }
+    member.instance.call([&] {
+      if (const auto state = member.mergeable->local_state(); state.defined()) {
+        own.set(std::to_string(place), state.detach().cpu());
+      }
+    });
+  }
+  return gather_state(group_, own);
+}
+
 MetricSet::Epoch MetricSet::take_epoch() {
   const c10::NoGradGuard no_grad;
+  const std::vector<StateDict> ranks = gather_states();
+
   Epoch epoch;
-  for (const Member& member : members_) {
+  for (size_t place = 0; place < members_.size(); ++place) {
+    const Member& member = members_[place];
     member.instance.call([&] {
       auto& metric = member.instance.as<Metric>();
-      const auto value = metric.compute(group_);
+      const auto value =
+          member.mergeable != nullptr
+              ? member.mergeable->compute_from(states_of_member(place, ranks))
+              : metric.compute(group_);
       if (!value.defined()) {
-        throw Error("compute() gave an undefined tensor");
+        throw Error(fmt::format(
+            "{}() gave an undefined tensor",
+            member.mergeable != nullptr ? "compute_from" : "compute"));
       }
       if (value.numel() > kMostNamedCells) {
         epoch.tables.insert(member.name + suffix_, value.clone());

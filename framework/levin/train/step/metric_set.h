@@ -5,6 +5,7 @@
 
 #include <levin/config/run_config.h>
 #include <levin/loader/plugin_instance.h>
+#include <levin/plugin/metric_extensions.h>
 
 namespace levin::detail {
 
@@ -39,7 +40,15 @@ class MetricSet {
     PluginInstance instance;
     std::string name;
     bool on_step;
+
+    /// The plugin's extensions, or null.
+    MergeableMetric* mergeable = nullptr;
+    MaskAwareMetric* mask_aware = nullptr;
   };
+
+  /// Each rank's states of the mergeable metrics, from one all-gather. A state
+  /// is named by its metric's place among the members.
+  std::vector<StateDict> gather_states() const;
 
   std::vector<Member> members_;
   Group group_;
