@@ -1,6 +1,9 @@
+#include <cmath>
+
 #include <ATen/ops/empty.h>
 
-#include "classification_metric.h"
+#include "common/classification_metric.h"
+#include "common/host_access.h"
 
 namespace {
 
@@ -36,8 +39,8 @@ at::Tensor count_hits(const metrics::Samples& samples) {
 bool suits_plain_loop(const metrics::Samples& samples) {
   constexpr int64_t kMostScores = 16384;
   return metrics::is_readable(samples.scores) &&
-         samples.scores.scalar_type() == at::kFloat && !samples.is_binary() &&
-         samples.scores.numel() <= kMostScores;
+         samples.scores.scalar_type() == at::kFloat &&
+         samples.is_multiclass() && samples.scores.numel() <= kMostScores;
 }
 
 class Accuracy final : public metrics::ClassificationMetric {
@@ -49,14 +52,20 @@ class Accuracy final : public metrics::ClassificationMetric {
 
   static levin::OptionTable option_table() {
     return Classification::with(
-        {{"top_k", "integer", "1", "How many guesses a sample has."},
+        {Classification::kTask,
+         {"top_k", "integer", "1", "How many guesses a sample has."},
          Classification::kThreshold});
   }
 
   explicit Accuracy(const levin::Options& options)
       : ClassificationMetric(options),
         top_k_(options.get<int64_t>("top_k", 1, levin::Range::at_least(1))),
-        threshold_(Classification::read_threshold(options)) {}
+        threshold_(Classification::read_threshold(options)) {
+    if (top_k_ > 1 && task().is_multilabel()) {
+      options["top_k"].fail(c10::str(
+          "found ", top_k_, R"(, expected 1, since "task" is "multilabel")"));
+    }
+  }
 
  protected:
   at::Tensor sum_over(const metrics::Samples& samples) const override {
@@ -79,7 +88,7 @@ class Accuracy final : public metrics::ClassificationMetric {
   }
 
   at::Tensor finish(const at::Tensor& sum) const override {
-    return sum[0] / sum[1];
+    return sum[0].div(sum[1]);
   }
 
  private:

@@ -1,4 +1,6 @@
-#include "classification_metric.h"
+#include <ATen/ops/arange.h>
+
+#include "common/classification_metric.h"
 
 namespace {
 
@@ -9,12 +11,14 @@ class ConfusionMatrix final : public metrics::ClassificationMetric {
   static constexpr std::string_view name() { return "confusion_matrix"; }
   static constexpr std::string_view help() {
     return "Counts by true class and predicted class, logged as "
-           "<name>/<true>/<predicted>.";
+           "<name>/<true>/<predicted>. A multi-label task has a matrix for "
+           "each label.";
   }
 
   static levin::OptionTable option_table() {
     return Classification::with(
-        {{"normalize", "string", R"("none")",
+        {Classification::kTask,
+         {"normalize", "string", R"("none")",
           "none, true (by row), pred (by column) or all."},
          Classification::kThreshold});
   }
@@ -28,9 +32,17 @@ class ConfusionMatrix final : public metrics::ClassificationMetric {
  protected:
   at::Tensor sum_over(const metrics::Samples& samples) const override {
     const int64_t classes = samples.classes();
-    const auto cells =
-        (samples.labels * classes) + task().predictions(samples, threshold_);
-    return samples.count_by(cells, classes * classes).view({classes, classes});
+    const int64_t size = classes * classes;
+    const auto cells = samples.labels.mul(classes).add(
+        task().predictions(samples, threshold_));
+    if (!samples.is_multilabel()) {
+      return samples.count_by(cells, size).view({classes, classes});
+    }
+
+    const int64_t matrices = cells.size(1);
+    const auto starts = at::arange(0, matrices * size, size, cells.options());
+    return samples.count_by(cells.add(starts), matrices * size)
+        .view({matrices, classes, classes});
   }
 
   at::Tensor finish(const at::Tensor& sum) const override {
@@ -38,9 +50,9 @@ class ConfusionMatrix final : public metrics::ClassificationMetric {
       return sum;
     }
     const auto totals = normalize_ == "all"
-                            ? sum.sum()
-                            : sum.sum(normalize_ == "true" ? 1 : 0, true);
-    return sum.to(at::kDouble) / totals.clamp_min(1);
+                            ? sum.sum({-2, -1}, true)
+                            : sum.sum(normalize_ == "true" ? -1 : -2, true);
+    return sum.to(at::kDouble).div(totals.clamp_min(1));
   }
 
  private:

@@ -1,4 +1,4 @@
-#include "class_score.h"
+#include "common/class_score.h"
 
 namespace {
 
@@ -12,9 +12,8 @@ class F1 final : public metrics::ClassScore {
   }
 
  protected:
-  at::Tensor chances(const at::Tensor& labelled,
-                     const at::Tensor& predicted) const override {
-    return (labelled + predicted) / 2;
+  at::Tensor chances(const metrics::ClassCounts& counts) const override {
+    return counts.labelled.add(counts.predicted).div(2);
   }
 };
 

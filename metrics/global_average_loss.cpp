@@ -6,13 +6,14 @@
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/stack.h>
 
-#include <levin/operators.h>
+#include <levin/plugin/metric_extensions.h>
 
-#include "host_access.h"
+#include "common/host_access.h"
 
 namespace {
 
-class GlobalAverage final : public levin::GlobalAverageLoss {
+class GlobalAverage final : public levin::GlobalAverageLoss,
+                            public levin::MergeableMetric {
  public:
   static constexpr std::string_view name() { return "global_average_loss"; }
   static constexpr std::string_view help() {
@@ -73,6 +74,20 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
     return average(sum_, count_, own_group_.value_or(group));
   }
 
+  // A metric with a group of its own cannot share the collective of all ranks.
+  void* extension(std::string_view id) override {
+    return id == MergeableMetric::kId && !own_group_
+               ? static_cast<MergeableMetric*>(this)
+               : nullptr;
+  }
+
+  at::Tensor local_state() const override { return packed(sum_, count_); }
+
+  at::Tensor compute_from(std::span<const at::Tensor> states) const override {
+    const auto totals = at::stack({states.data(), states.size()}).sum(0);
+    return ratio(totals[0], totals[1]);
+  }
+
   void reset() override {
     sum_.zero_();
     count_.zero_();
@@ -111,7 +126,7 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
       // sum.
       return takes_average_ ? zero() : wide.nan_to_num(0, 0, 0);
     }
-    return takes_average_ ? wide * count : wide;
+    return takes_average_ ? wide.mul(count) : wide;
   }
 
   void add(const at::Tensor& sum, int64_t count) {
@@ -134,15 +149,19 @@ class GlobalAverage final : public levin::GlobalAverageLoss {
   }
 
   static at::Tensor ratio(const at::Tensor& sum, const at::Tensor& count) {
-    return (sum / count).masked_fill(count == 0, NAN);
+    return sum.div(count).masked_fill(count.eq(0), NAN);
+  }
+
+  /// A float64 holds any count below 2^53 exactly, so one tensor carries both.
+  static at::Tensor packed(const at::Tensor& sum, const at::Tensor& count) {
+    return at::stack({sum, count.to(at::kDouble)});
   }
 
   /// All-reduces copies of the sum and the count, so that a second call counts
-  /// nothing twice. A float64 holds any count below 2^53 exactly, so one
-  /// collective carries both.
+  /// nothing twice.
   static at::Tensor average(const at::Tensor& sum, const at::Tensor& count,
                             const levin::Group& group) {
-    const auto totals = at::stack({sum, count.to(at::kDouble)}).cpu();
+    const auto totals = packed(sum, count).cpu();
     group.all_reduce(totals);
     return ratio(totals[0], totals[1]);
   }

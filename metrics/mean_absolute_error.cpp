@@ -1,5 +1,5 @@
-#include "regression.h"
-#include "summed_metric.h"
+#include "common/regression.h"
+#include "common/summed_metric.h"
 
 namespace {
 
@@ -10,24 +10,24 @@ class MeanAbsoluteError final : public metrics::SummedMetric {
     return "The mean of |output - target|.";
   }
   static levin::OptionTable option_table() {
-    return {metrics::Residuals::kOption};
+    return {metrics::RegressionTarget::kOption};
   }
 
   explicit MeanAbsoluteError(const levin::Options& options)
-      : residuals_(options) {}
+      : target_(options) {}
 
  protected:
   at::Tensor sum_of(const levin::Batch& data,
                     const at::Tensor& output) override {
-    return total_and_count(residuals_.of(data, output).abs());
+    return total_and_count(target_.residuals(data, output).abs());
   }
 
   at::Tensor finish(const at::Tensor& sum) const override {
-    return sum[0] / sum[1];
+    return sum[0].div(sum[1]);
   }
 
  private:
-  metrics::Residuals residuals_;
+  metrics::RegressionTarget target_;
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-#include "regression.h"
-#include "summed_metric.h"
+#include "common/regression.h"
+#include "common/summed_metric.h"
 
 namespace {
 
@@ -11,26 +11,26 @@ class MeanSquaredError final : public metrics::SummedMetric {
   }
 
   static levin::OptionTable option_table() {
-    return {metrics::Residuals::kOption,
+    return {metrics::RegressionTarget::kOption,
             {"squared", "boolean", "true", "False gives its root."}};
   }
 
   explicit MeanSquaredError(const levin::Options& options)
-      : residuals_(options), is_squared_(options.get("squared", true)) {}
+      : target_(options), is_squared_(options.get("squared", true)) {}
 
  protected:
   at::Tensor sum_of(const levin::Batch& data,
                     const at::Tensor& output) override {
-    return total_and_count(residuals_.of(data, output).square());
+    return total_and_count(target_.residuals(data, output).square());
   }
 
   at::Tensor finish(const at::Tensor& sum) const override {
-    const auto mean = sum[0] / sum[1];
+    const auto mean = sum[0].div(sum[1]);
     return is_squared_ ? mean : mean.sqrt();
   }
 
  private:
-  metrics::Residuals residuals_;
+  metrics::RegressionTarget target_;
   bool is_squared_;
 };
 

@@ -1,4 +1,4 @@
-#include "classification_metric.h"
+#include "common/classification_metric.h"
 
 namespace {
 
@@ -13,24 +13,25 @@ class Perplexity final : public metrics::ClassificationMetric {
   }
 
   explicit Perplexity(const levin::Options& options)
-      : ClassificationMetric(options) {}
+      : ClassificationMetric(options, metrics::Task::kMulticlass) {}
 
  protected:
   at::Tensor sum_over(const metrics::Samples& samples) const override {
-    if (samples.is_binary()) {
+    if (!samples.is_multiclass()) {
       throw levin::Error(
           "the output has one score for a sample, expected one for each class");
     }
     const auto own = samples.scores.gather(1, samples.labels.unsqueeze(1))
                          .squeeze(1)
                          .to(at::kDouble);
-    return total_and_count(
-        task().takes_probs() ? -own.log() : samples.scores.logsumexp(1) - own,
-        samples.mask);
+    return total_and_count(task().takes_probs()
+                               ? -own.log()
+                               : samples.scores.logsumexp(1).sub(own),
+                           samples.mask);
   }
 
   at::Tensor finish(const at::Tensor& sum) const override {
-    return (sum[0] / sum[1]).exp();
+    return sum[0].div(sum[1]).exp();
   }
 };
 

@@ -1,4 +1,4 @@
-#include "class_score.h"
+#include "common/class_score.h"
 
 namespace {
 
@@ -12,9 +12,8 @@ class Recall final : public metrics::ClassScore {
   }
 
  protected:
-  at::Tensor chances(const at::Tensor& labelled,
-                     const at::Tensor& /*predicted*/) const override {
-    return labelled;
+  at::Tensor chances(const metrics::ClassCounts& counts) const override {
+    return counts.labelled;
   }
 };
 

@@ -21,6 +21,7 @@ int run_scenario(const std::string& file) {
       {"count_collectives", count_collectives},
       {"fit_scalar", fit_scalar},
       {"generate", generate},
+      {"measure", measure},
       {"train_adversary", train_adversary},
       {"use_group", use_group}};
 

@@ -22,6 +22,7 @@ StateDict fit_scalar(Trainer& trainer);
 StateDict average_losses(Trainer& trainer);
 StateDict use_group(Trainer& trainer);
 StateDict count_collectives(Trainer& trainer);
+StateDict measure(Trainer& trainer);
 
 /// A callback that makes the things in a list go wrong.
 std::shared_ptr<levin::Callback> make_mishaps(const Options& list);

@@ -7,9 +7,16 @@ namespace metrics {
 
 /// A SummedMetric of class scores and their labels.
 class ClassificationMetric : public SummedMetric {
+ public:
+  void* extension(std::string_view id) final {
+    return id == levin::MaskAwareMetric::kId ? task_.mask_aware()
+                                             : SummedMetric::extension(id);
+  }
+
  protected:
-  explicit ClassificationMetric(const levin::Options& options)
-      : task_(options) {}
+  explicit ClassificationMetric(const levin::Options& options,
+                                std::optional<Task> task = std::nullopt)
+      : task_(options, task) {}
 
   virtual at::Tensor sum_over(const Samples& samples) const = 0;
 

@@ -1,32 +1,9 @@
-#include "support/plugins.h"
+#include "metrics/measuring.h"
 
 namespace testing {
 namespace {
 
-/// A metric's value after it has seen the rows in batches of `batch_size`.
-Tensor measured(std::string_view name, const Options& options,
-                const Tensor& output, const Batch& data,
-                int64_t batch_size = 1000) {
-  const auto metric = Registry().create<levin::Metric>(name, options);
-  for (int64_t row = 0; row < output.size(0); row += batch_size) {
-    Batch batch;
-    for (const auto& [field, values] : data.fields()) {
-      batch.set(field, values.slice(0, row, row + batch_size));
-    }
-    metric->update(
-        placed(batch),
-        {.output = output.slice(0, row, row + batch_size).to(device())});
-  }
-  levin::Group alone;
-  return metric->compute(alone);
-}
-
-double score(std::string_view name, std::string_view options,
-             std::string_view output, std::string_view labels,
-             int64_t batch_size = 1000) {
-  return number(measured(name, json(options), numbers(output),
-                         {{"y", numbers(labels)}}, batch_size));
-}
+constexpr auto kMultilabel = R"({"task": "multilabel"})";
 
 /// On a device, a bad value is found without reading it, so it is not named.
 auto refusal(const char* on_the_cpu, const char* on_a_device) {
@@ -38,8 +15,9 @@ double class_score(std::string_view name, std::string_view options,
                    std::string_view predictions, std::string_view labels) {
   const Tensor output =
       torch::one_hot(numbers(predictions).to(torch::kLong), 4);
-  return number(measured(name, json(options), output.to(torch::kFloat),
-                         {{"y", numbers(labels)}}));
+  return number(
+      measured(name, json(options),
+               {{"x", output.to(torch::kFloat)}, {"y", numbers(labels)}}));
 }
 
 TEST_CASE("one-hot labels are not taken for binary tasks") {
@@ -53,29 +31,8 @@ TEST_CASE("one-hot labels are not taken for binary tasks") {
 TEST_CASE("accuracy picks as argmax does, among ties and NaN") {
   const Tensor scores = torch::tensor(
       {{1.F, 1.F, 0.F}, {0.F, NAN, NAN}, {NAN, 5.F, 0.F}, {0.F, 1.F, 2.F}});
-  CHECK(number(measured("accuracy", {}, scores, {{"y", scores.argmax(1)}})) ==
-        1);
-}
-
-TEST_CASE("the metrics give torchmetrics' values, however the data is cut") {
-  const Options reference = expected("metrics");
-  Batch data;
-  for (const auto& field : reference["data"].keys()) {
-    data.set(field, reference["data"].get<Tensor>(field));
-  }
-
-  const auto cases = reference["cases"].items();
-  REQUIRE(cases.size() > 50);
-  for (const Options& one : cases) {
-    for (const int64_t batch_size : {60, 7, 1}) {
-      CAPTURE(one.to_json(), batch_size);
-      const Tensor value =
-          measured(one.get<std::string>("name"), one["options"],
-                   data[one.get<std::string>("output")], data, batch_size);
-      // torchmetrics divides in float32.
-      CHECK(gap(value, one.get<Tensor>("value")) < 1e-6);
-    }
-  }
+  CHECK(number(measured("accuracy", {},
+                        {{"x", scores}, {"y", scores.argmax(1)}})) == 1);
 }
 
 TEST_CASE("AUROC neither guesses what a score is nor saturates") {
@@ -164,6 +121,54 @@ TEST_CASE("a metric says what is wrong with its input") {
   CHECK_THROWS_WITH(score("recall", R"({"target_field": "z"})", "[1]", "[1]"),
                     ContainsSubstring(R"(no field "z")"));
   CHECK(score("mean_absolute_error", "{}", "[[1], [5]]", "[2, 2]") == 2);
+}
+
+TEST_CASE("average precision keeps large logits apart, and needs a positive") {
+  CHECK(score("average_precision", "{}", "[50, 60, 70]", "[0, 1, 1]") == 1);
+  CHECK(std::isnan(score("average_precision", "{}", "[1, 2]", "[0, 0]")));
+
+  // The second label has no positive, and the first has a precision of 1/2.
+  CHECK(score("average_precision", kMultilabel, "[[1, 0], [2, 0]]",
+              "[[1, 0], [0, 0]]") == 0.5);
+}
+
+TEST_CASE("a score of NaN shows, unless its label is ignored") {
+  const std::string name = GENERATE("average_precision", "calibration_error");
+  constexpr auto kIgnoring = R"({"ignore_index": 9})";
+  CHECK(std::isnan(score(name, kIgnoring, R"([2, 1, "nan"])", "[1, 0, 1]")));
+  CHECK(score(name, kIgnoring, R"([2, 1, "nan"])", "[1, 0, 9]") ==
+        score(name, "{}", "[2, 1]", "[1, 0]"));
+  CHECK(score("auroc", R"({"task": "multilabel", "ignore_index": 9})",
+              R"([[1, "nan"], [0, 1], [0, 0]])",
+              "[[1, 9], [0, 1], [0, 0]]") == 1);
+}
+
+TEST_CASE("a multi-label task says what is wrong with its input") {
+  CHECK_THROWS_WITH(
+      score("f1", kMultilabel, "[[1, 2, 3]]", "[[0, 1, 2]]"),
+      refusal("holds the label 2, expected 0 to 1", "neither 0, 1"));
+  CHECK_THROWS_WITH(score("f1", kMultilabel, "[[1, 2]]", "[1]"),
+                    ContainsSubstring("Expected the same shape"));
+  CHECK_THROWS_WITH(
+      score("f1", R"({"task": "multilabel", "input": "probs"})", "[[0.5, 2]]",
+            "[[0, 1]]"),
+      refusal("holds 2, expected 0 to 1", "a value out of range"));
+  CHECK_THROWS_WITH(score("f1", R"({"task": "binary"})", "[[1, 2]]", "[1]"),
+                    ContainsSubstring("Expected one label for each score"));
+}
+
+TEST_CASE("options that do not go together are refused at the start") {
+  const auto make = [](std::string_view name, std::string_view options) {
+    Registry().create<levin::Metric>(name, json(options));
+  };
+  CHECK_THROWS_WITH(make("accuracy", R"({"task": "multilabel", "top_k": 2})"),
+                    ContainsSubstring("top_k: found 2, expected 1"));
+  CHECK_THROWS_WITH(make("auroc", R"({"average": "micro"})"),
+                    ContainsSubstring(R"(needs "task" to be "multilabel")"));
+  CHECK_THROWS_WITH(make("calibration_error", kMultilabel),
+                    ContainsSubstring("multilabel"));
+  CHECK_THROWS_WITH(make("calibration_error", R"({"n_bins": 0})"),
+                    ContainsSubstring("n_bins"));
 }
 
 TEST_CASE("the Trainer logs a metric by stage, without the padding") {

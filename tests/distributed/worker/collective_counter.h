@@ -1,0 +1,42 @@
+#pragma once
+
+#include <levin/distributed/collectives.h>
+
+#include "scenarios.h"
+
+namespace worker {
+
+/// Passes everything on to a real group, and counts.
+class CollectiveCounter final : public levin::detail::Collectives {
+ public:
+  explicit CollectiveCounter(const levin::Group& group)
+      : real_(*group.collectives()) {}
+
+  int rank() const override { return real_.rank(); }
+  int size() const override { return real_.size(); }
+  void abandon(std::string_view reason) override { real_.abandon(reason); }
+
+  Wait all_reduce(const Tensor& tensor, levin::Reduction reduction) override {
+    ++calls;
+    return real_.all_reduce(tensor, reduction);
+  }
+  void broadcast(const Tensor& tensor, int root) override {
+    ++calls;
+    real_.broadcast(tensor, root);
+  }
+  Tensor all_gather(const Tensor& tensor) override {
+    ++calls;
+    return real_.all_gather(tensor);
+  }
+  std::shared_ptr<Collectives> subgroup(
+      const std::vector<int>& ranks) override {
+    return real_.subgroup(ranks);
+  }
+
+  int64_t calls = 0;
+
+ private:
+  Collectives& real_;
+};
+
+}  // namespace worker

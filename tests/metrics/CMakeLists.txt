@@ -1,0 +1,2 @@
+string(APPEND also_simulated "|metrics/")
+levin_add_tests(metrics)
