@@ -7,7 +7,6 @@
 #include <levin/app/cli.h>
 #include <levin/app/stepper.h>
 #include <levin/app/trainer.h>
-#include <levin/core/messages.h>
 #include <levin/data/csv.h>
 #include <levin/data/dataset_loader.h>
 #include <levin/data/image.h>

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <levin/core/error.h>
+#include <levin/core/messages.h>
 #include <levin/core/pattern.h>
 #include <levin/plugin/behaviours.h>
 #include <levin/plugin/context.h>
 #include <levin/plugin/define.h>
 #include <levin/plugin/extensions.h>
+#include <levin/plugin/metric_extensions.h>
 #include <levin/plugin/objective.h>
 #include <levin/plugin/supervised_loss.h>

@@ -12,11 +12,6 @@ at::Tensor OutputMetric::compute(levin::Group& group) {
   return compute_from(group.all_gather(local_state()));
 }
 
-void* OutputMetric::extension(std::string_view id) {
-  return id == MergeableMetric::kId ? static_cast<MergeableMetric*>(this)
-                                    : nullptr;
-}
-
 const at::Tensor& OutputMetric::output_of(const levin::Step& step) {
   if (!step.output.defined()) {
     throw levin::Error("the step has no output; set Step::output");

@@ -1,4 +1,6 @@
 // Padding changes no result: seeded random graphs, and random amounts of it.
+#include <levin/loader/plugin_catalog.h>
+
 #include "graphs.h"
 #include "layers.h"
 
@@ -67,7 +69,15 @@ constexpr std::string_view kAllPlugins = R"({
   "losses": [{"name": "adversarial", "options": {
     "adversary": {"name": "mlp", "options": {"in_features": 3, "hidden": [4]}},
     "real_field": "LEVEL_target", "optimizer": {"name": "sgd", "options": {"lr": 0.1}},
-    "regularizers": [{"name": "gradient_penalty"}]}}],
+    "regularizers": [{"name": "gradient_penalty"}]}},
+    {"name": "cross_entropy", "options": {"target_field": "LEVEL_y", "weight": [1, 2, 3]}},
+    {"name": "focal", "options": {"target_field": "LEVEL_y"}},
+    {"name": "dice", "options": {"target_field": "LEVEL_y"}},
+    {"name": "binary_cross_entropy", "weight": 0.1, "options": {"target_field": "LEVEL_target"}},
+    {"name": "mse", "options": {"target_field": "LEVEL_target"}},
+    {"name": "l1_loss", "options": {"target_field": "LEVEL_target"}},
+    {"name": "huber", "options": {"target_field": "LEVEL_target"}},
+    {"name": "distillation", "options": {"teacher_field": "LEVEL_target"}}],
   "metrics": [
     {"name": "global_average_loss"},
     {"name": "accuracy", "options": {"target_field": "LEVEL_y"}},
@@ -76,6 +86,10 @@ constexpr std::string_view kAllPlugins = R"({
     {"name": "f1", "options": {"target_field": "LEVEL_y"}},
     {"name": "auroc", "options": {"target_field": "LEVEL_y"}},
     {"name": "confusion_matrix", "options": {"target_field": "LEVEL_y"}},
+    {"name": "iou", "options": {"target_field": "LEVEL_y"}},
+    {"name": "average_precision", "options": {"target_field": "LEVEL_y"}},
+    {"name": "calibration_error", "options": {"target_field": "LEVEL_y"}},
+    {"name": "r2", "options": {"target_field": "LEVEL_target"}},
     {"name": "perplexity", "options": {"target_field": "LEVEL_y"}},
     {"name": "mean_absolute_error", "options": {"target_field": "LEVEL_target"}},
     {"name": "mean_squared_error", "options": {"target_field": "LEVEL_target"}}]})";
@@ -176,11 +190,14 @@ TEST_CASE("padding changes nothing with every shipped plugin on") {
 
 TEST_CASE("that list has every shipped plugin") {
   int count = 0;
-  for (const auto& file :
-       fs::directory_iterator(build_dir() / "lib/levin/plugins")) {
-    CHECK_THAT(std::string(kAllPlugins),
-               ContainsSubstring('"' + file.path().stem().string() + '"'));
-    ++count;
+  const levin::Registry registry;
+  for (const auto& [key, file] : registry.catalog()->list()) {
+    // The later kinds see no rows, and ewc needs a model of a single tensor.
+    if (key.first <= levin::PluginKind::kMetric && key.second != "ewc") {
+      CHECK_THAT(std::string(kAllPlugins),
+                 ContainsSubstring('"' + key.second + '"'));
+      ++count;
+    }
   }
   CHECK(count > 10);
 }

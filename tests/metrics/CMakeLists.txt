@@ -1,2 +1,1 @@
-string(APPEND also_simulated "|metrics/")
 levin_add_tests(metrics)

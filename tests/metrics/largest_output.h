@@ -8,15 +8,10 @@
 
 namespace testing {
 
-class LargestOutput final : public levin::Metric,
-                            public levin::MergeableMetric {
+class LargestOutput final
+    : public levin::Extended<levin::Metric, levin::MergeableMetric> {
  public:
   static constexpr std::string_view name() { return "largest_output"; }
-
-  void* extension(std::string_view id) override {
-    return id == MergeableMetric::kId ? static_cast<MergeableMetric*>(this)
-                                      : nullptr;
-  }
 
   at::Tensor local_state() const override { return largest_; }
 

@@ -15,8 +15,7 @@ class Extended : public Behaviour, public Interfaces... {
  public:
   void* extension(std::string_view id) override {
     void* found = Behaviour::extension(id);
-    ((found = id == Interfaces::kExtensionId ? static_cast<Interfaces*>(this)
-                                             : found),
+    ((found = id == Interfaces::kId ? static_cast<Interfaces*>(this) : found),
      ...);
     return found;
   }
@@ -25,7 +24,7 @@ class Extended : public Behaviour, public Interfaces... {
 /// For a callback or a term that keeps something for each row of a weight.
 class LEVIN_API ResizeHook {
  public:
-  static constexpr std::string_view kExtensionId = "levin.resize";
+  static constexpr std::string_view kId = "levin.resize";
   virtual ~ResizeHook();
 
   /// Is called once Run::resize has given `weight` its new rows. It also comes
@@ -44,7 +43,7 @@ namespace detail {
 /// Null if the plugin does not have that interface.
 template <typename Interface>
 Interface* extension_of(Plugin& plugin) {
-  return static_cast<Interface*>(plugin.extension(Interface::kExtensionId));
+  return static_cast<Interface*>(plugin.extension(Interface::kId));
 }
 
 }  // namespace detail

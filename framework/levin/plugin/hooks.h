@@ -20,7 +20,7 @@ namespace levin {
 class LEVIN_API Hooks {
  public:
   /// What a regularizer or a loss offers them under. See Extended.
-  static constexpr std::string_view kExtensionId = "levin.hooks";
+  static constexpr std::string_view kId = "levin.hooks";
 
   virtual ~Hooks();
 

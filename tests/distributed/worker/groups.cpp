@@ -2,46 +2,11 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
-#include <levin/distributed/collectives.h>
-
+#include "collective_counter.h"
 #include "scenarios.h"
 
 namespace worker {
 namespace {
-
-using levin::detail::Collectives;
-
-/// Passes everything on to a real group, and counts.
-class Counter final : public Collectives {
- public:
-  explicit Counter(const levin::Group& group) : real_(*group.collectives()) {}
-
-  int rank() const override { return real_.rank(); }
-  int size() const override { return real_.size(); }
-  void abandon(std::string_view reason) override { real_.abandon(reason); }
-
-  Wait all_reduce(const Tensor& tensor, levin::Reduction reduction) override {
-    ++calls;
-    return real_.all_reduce(tensor, reduction);
-  }
-  void broadcast(const Tensor& tensor, int root) override {
-    ++calls;
-    real_.broadcast(tensor, root);
-  }
-  Tensor all_gather(const Tensor& tensor) override {
-    ++calls;
-    return real_.all_gather(tensor);
-  }
-  std::shared_ptr<Collectives> subgroup(
-      const std::vector<int>& ranks) override {
-    return real_.subgroup(ranks);
-  }
-
-  int64_t calls = 0;
-
- private:
-  Collectives& real_;
-};
 
 /// Two layers, which call `between` when backward is past the upper one.
 class TwoLayers : public levin::Module {
@@ -65,7 +30,7 @@ class TwoLayers : public levin::Module {
 }  // namespace
 
 StateDict count_collectives(Trainer& trainer) {
-  const auto counter = std::make_shared<Counter>(trainer.group());
+  const auto counter = std::make_shared<CollectiveCounter>(trainer.group());
   StateDict seen;
   TwoLayers model;
   model.between = [&] { seen.set_integer("in_backward", counter->calls); };

@@ -6,6 +6,7 @@
 #include <levin/core/tensors.h>
 #include <levin/distributed/state_transfer.h>
 #include <levin/objective/real_rows.h>
+#include <levin/plugin/extensions.h>
 #include <levin/train/step/metric_set.h>
 
 namespace levin::detail {
@@ -27,8 +28,8 @@ void add_cells(const std::string& name, const at::Tensor& value,
 
 template <typename Interface>
 Interface* metric_extension(const PluginInstance& instance) {
-  return static_cast<Interface*>(instance.call(
-      [&] { return instance.plugin()->extension(Interface::kId); }));
+  return instance.call(
+      [&] { return extension_of<Interface>(*instance.plugin()); });
 }
 
 /// One member's state on each rank, or an undefined tensor where it has none.
