@@ -89,6 +89,11 @@ class Adversarial final : public levin::AdversarialLoss {
              "and the function adversary."}};
   }
 
+  static constexpr std::string_view example_options() {
+    return R"({"adversary": {"name": "mlp", "options": {"in_features": 5}},
+               "regularizers": [{"name": "gradient_penalty"}]})";
+  }
+
   Adversarial(const levin::Options& options, const levin::Context& context)
       : context_(context),
         adversary_(take_adversary(options["adversary"], context)),
@@ -101,7 +106,14 @@ class Adversarial final : public levin::AdversarialLoss {
         steps_(options.get<int64_t>("adversary_steps", 1,
                                     levin::Range::at_least(1))),
         splits_batch_(options.get("split_batch", false)),
-        penalties_(options, nested_context()) {}
+        penalties_(options, nested_context()) {
+    for (const auto& group : options["optimizer"]["groups"].items()) {
+      if (group.contains("lr_scheduler")) {
+        group["lr_scheduler"].fail(
+            "would be ignored, since nothing steps an adversary's scheduler");
+      }
+    }
+  }
 
   at::Tensor train_adv(const at::Tensor& fake, const at::Tensor& real,
                        const at::Tensor& condition) override {
@@ -230,18 +242,24 @@ class Adversarial final : public levin::AdversarialLoss {
     condition_ = condition.defined() ? condition.detach() : condition;
     penalties_.prepare(data);
 
+    Trained trained = evaluate(data, weight);
+    context_.minimize(optimizer_, trained.report.total(), weight,
+                      [&] { return evaluate(data, weight).report.total(); });
+    condition_.reset();  // a step that keeps a tensor cannot be compiled
+    return trained;
+  }
+
+  Trained evaluate(const levin::Batch& data, double weight) {
     // Fake and real samples get separate forward passes, so that batch
     // normalization never mixes their statistics.
     const auto on_fake = adversary_.forward(data["fake"], condition_).outputs;
     const auto on_real = adversary_.forward(data["real"], condition_).outputs;
     const auto loss = criteria_.loss(on_fake, Role::kAdversaryOnFake) +
                       criteria_.loss(on_real, Role::kAdversaryOnReal);
-
-    const auto report = penalties_.compute(
-        data, {.loss = loss, .output = on_real.front(), .weight = weight});
-    context_.minimize(optimizer_, report.total(), weight);
-    condition_.reset();  // a step that keeps a tensor cannot be compiled
-    return {.loss = loss, .report = report};
+    return {
+        .loss = loss,
+        .report = penalties_.compute(
+            data, {.loss = loss, .output = on_real.front(), .weight = weight})};
   }
 
   /// Takes part in a step for which only other ranks have data.

@@ -1,1 +1,3 @@
 levin_add_tests(optim)
+
+add_dependencies(test_optim distributed_worker)

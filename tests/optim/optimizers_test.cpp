@@ -1,52 +1,8 @@
-#include "support/testing.h"
+#include "regressor.h"
 
 using namespace testing;
 
 namespace {
-
-namespace nn = torch::nn;
-
-/// The model of tests/reference/optimizers.py.
-class Regressor : public levin::Module {
- public:
-  Step training_step(const Batch& batch) override {
-    const auto output = net_->forward(batch["x"]);
-    const auto loss = torch::mse_loss(
-        run().global_step() % 3 == 2 ? output * rare_ : output, batch["y"]);
-    losses.push_back(loss.item<double>());
-    return {.loss = loss};
-  }
-
-  std::vector<levin::Optimizer> configure_optimizers() override {
-    if (!make_torch_optimizer) {
-      return Module::configure_optimizers();
-    }
-    return {levin::Optimizer(make_torch_optimizer(parameters()),
-                             named_parameters())};
-  }
-
-  std::function<std::shared_ptr<torch::optim::Optimizer>(
-      const std::vector<Tensor>&)>
-      make_torch_optimizer;
-  std::vector<double> losses;
-
- private:
-  nn::Sequential net_ = register_module(
-      "net", nn::Sequential(nn::Linear(3, 4), nn::Tanh(), nn::Linear(4, 2)));
-  Tensor unused_ = register_parameter("unused", torch::ones({2}));
-  Tensor rare_ = register_parameter("rare", torch::ones({2}));
-};
-
-void fit_from_reference(Regressor& model, const Options& config,
-                        torch::ScalarType type) {
-  const auto reference = expected("optimizers");
-  model.to(type);
-  set_weights(model, reference["start"]);
-  const levin::TensorLoader data({{"x", reference.get<Tensor>("x").to(type)},
-                                  {"y", reference.get<Tensor>("y").to(type)}},
-                                 {.batch_size = 2});
-  levin::Trainer(config).fit(model, data);
-}
 
 template <typename Kind>
 std::shared_ptr<torch::optim::Optimizer> make_default(

@@ -18,17 +18,18 @@ Names read_stages(const Options& entry) {
   return stages;
 }
 
-OptimizerEntry read_optimizer_entry(const Options& entry) {
+OptimizerEntry read_optimizer_entry(const Options& entry,
+                                    const PluginFinder& plugins) {
   // They come first, since the optimizer rejects the keys that are left.
   const bool has_patterns = entry.contains("parameters");
   const bool has_scheduler = entry.contains("lr_scheduler");
 
-  OptimizerEntry parsed{.optimizer = OptimizerConfig(entry)};
+  OptimizerEntry parsed{.optimizer = OptimizerConfig(entry, plugins)};
   if (has_patterns) {
     parsed.patterns = entry["parameters"];
   }
   if (has_scheduler) {
-    parsed.lr_scheduler.emplace(entry["lr_scheduler"]);
+    parsed.lr_scheduler.emplace(entry["lr_scheduler"], plugins);
   }
   return parsed;
 }
@@ -122,11 +123,13 @@ void RunConfig::read_loggers() {
 }
 
 void RunConfig::read_optimizers() {
+  const PluginFinder finder = finder_for(registry.catalog());
   if (json.contains("lr_scheduler")) {
-    lr_scheduler.emplace(json["lr_scheduler"]);
+    lr_scheduler.emplace(json["lr_scheduler"], finder);
   }
   if (json.contains("optimizer")) {
-    optimizers.push_back({.optimizer = OptimizerConfig(json["optimizer"])});
+    optimizers.push_back(
+        {.optimizer = OptimizerConfig(json["optimizer"], finder)});
   }
   if (!json.contains("optimizers")) {
     return;
@@ -140,7 +143,7 @@ void RunConfig::read_optimizers() {
     list.fail("expected at least one optimizer, found an empty list");
   }
   for (const Options& entry : list.items()) {
-    const OptimizerEntry parsed = read_optimizer_entry(entry);
+    const OptimizerEntry parsed = read_optimizer_entry(entry, finder);
     if (!parsed.patterns &&
         !std::ranges::all_of(optimizers, [](const OptimizerEntry& earlier) {
           return earlier.patterns.has_value();

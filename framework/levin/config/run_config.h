@@ -11,7 +11,7 @@
 #include <levin/loader/registry.h>
 #include <levin/objective/term_config.h>
 #include <levin/optim/optimizer_config.h>
-#include <levin/optim/scheduler.h>
+#include <levin/optim/scheduler_config.h>
 
 namespace levin::detail {
 

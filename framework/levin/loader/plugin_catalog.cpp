@@ -143,12 +143,15 @@ std::map<PluginCatalog::Key, std::string> PluginCatalog::list(
 
 void PluginCatalog::fail_to_find(PluginKind kind, std::string_view name) const {
   Names of_this_kind;
+  for (const BuiltIn& built_in : built_ins_of(kind)) {
+    of_this_kind.emplace_back(built_in.name);
+  }
   std::string hint;
   for (const auto& [key, file] : list()) {
     if (key.first == kind) {
       of_this_kind.push_back(key.second);
     } else if (key.second == name) {
-      hint = fmt::format(" It is a {}.", name_of(key.first));
+      hint = fmt::format(" It is {}.", with_article(key.first));
     }
   }
 

@@ -132,6 +132,16 @@ PluginFactory load_factory(const PluginInfo& plugin) {
   PluginFactory factory =
       factory_of(plugin.kind, plugin.name, *static_cast<const Entry*>(entry));
   factory.file = plugin.file.string();
+
+  // Plugins of the first release do not have this symbol.
+  constexpr std::string_view kEntryPrefix = "levin_entry_";
+  if (plugin.entry_symbol.starts_with(kEntryPrefix)) {
+    const auto symbol =
+        "levin_example_" + plugin.entry_symbol.substr(kEntryPrefix.size());
+    if (const void* example = ::dlsym(library, symbol.c_str())) {
+      factory.example = *static_cast<const std::string_view*>(example);
+    }
+  }
   return factory;
 }
 

@@ -37,9 +37,15 @@ struct Registry::Data {
   void add(detail::PluginFactory factory) {
     for (const auto& other : own) {
       if (other.kind == factory.kind && other.name == factory.name) {
-        throw Error(fmt::format("the registry has a {} \"{}\" already",
-                                detail::name_of(factory.kind), factory.name));
+        throw Error(fmt::format("the registry has {} \"{}\" already",
+                                detail::with_article(factory.kind),
+                                factory.name));
       }
+    }
+    if (std::ranges::count(detail::built_ins_of(factory.kind), factory.name,
+                           &detail::BuiltIn::name) > 0) {
+      throw Error(fmt::format("the {} \"{}\" is built in. Choose another name",
+                              detail::name_of(factory.kind), factory.name));
     }
     own.push_back(std::move(factory));
     refresh();

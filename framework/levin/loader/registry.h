@@ -58,6 +58,11 @@ class LEVIN_API Registry {
     return context().create<Interface>(name, options);
   }
 
+  /// levin::Optimizer(spec, parameters), with the plugins of this registry. Its
+  /// set_lr_scheduler() finds them too.
+  Optimizer create_optimizer(const Options& spec,
+                             const NamedTensors& parameters) const;
+
   std::shared_ptr<const detail::PluginCatalog> catalog() const;
 
  private:

@@ -24,8 +24,8 @@ constexpr std::string_view kUsesClosure =
 /// of a copy, where they have just been read from a file.
 enum class Ownership : uint8_t { kCopy, kTake };
 
-/// An optimizer with its parameter groups and its state: either one of Levin's
-/// update rules, or a torch::optim optimizer.
+/// An optimizer with its parameter groups and its state: either an update
+/// rule, or a torch::optim optimizer.
 class Algorithm {
  public:
   virtual ~Algorithm() = default;
@@ -40,6 +40,9 @@ class Algorithm {
   /// Stops training these parameters.
   virtual void exclude(const NamedTensors& unwanted) = 0;
 
+  /// Throws if a parameter that needs a gradient does not suit the optimizer.
+  virtual void check_parameters() {}
+
   /// Call after `parameter` has got new rows through set_data(). `from` is an
   /// int64 vector on its device: row i takes the state of the old row from[i],
   /// or starts afresh at -1. State without rows, such as a step count, stays.
@@ -48,7 +51,7 @@ class Algorithm {
 
   virtual void step(const Closure& closure) = 0;
 
-  /// Steps unless the float32 scalar `skip` is 1. Levin's own rules leave that
+  /// Steps unless the float32 scalar `skip` is 1. Most update rules leave that
   /// to the device, where the others wait for it.
   virtual void step_unless(const at::Tensor& skip) {
     if (skip.item<float>() == 0) {
@@ -57,6 +60,9 @@ class Algorithm {
   }
 
   virtual bool needs_closure() const { return false; }
+
+  /// Whether it could as well be given the parameters in pieces.
+  virtual bool is_elementwise() const { return false; }
 
   virtual size_t group_count() const = 0;
   virtual double lr(size_t group) const = 0;

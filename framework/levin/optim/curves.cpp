@@ -1,9 +1,12 @@
+// The schedulers that are built in, with PyTorch's options and defaults.
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
 
-#include <levin/optim/curves.h>
+#include <levin/optim/lr_curve.h>
+#include <levin/optim/maker.h>
+#include <levin/optim/per_group.h>
 
 namespace levin::detail {
 namespace {
@@ -18,83 +21,127 @@ double along_cosine(double from, double to, double progress) {
   return to + ((from - to) * (1 + std::cos(std::numbers::pi * progress)) / 2);
 }
 
-/// A curve that multiplies the initial rate by factor(count).
-template <typename Factor>
-Curve scaled_by(Factor factor) {
-  return [factor = std::move(factor)](const CurveQuery& query) {
-    return CurvePoint{.lr = query.initial_lr * factor(query.count)};
-  };
-}
+class ConstantCurve final : public LrCurve {
+ public:
+  explicit ConstantCurve(const Options& /*options*/) {}
 
-Curve step_curve(const Options& options, PerGroupReader& /*per_group*/) {
-  return scaled_by(
-      [size = options["step_size"].as<int64_t>(kPositive),
-       gamma = options.get("gamma", 0.1, kPositive)](int64_t count) {
-        const int64_t drops = count / size;
-        return std::pow(gamma, drops);
-      });
-}
+  double lr(const CurveQuery& query) const override { return query.initial_lr; }
+};
 
-Curve multi_step_curve(const Options& options, PerGroupReader& /*per_group*/) {
-  return scaled_by(
-      [milestones = options.get<std::vector<int64_t>>("milestones"),
-       gamma = options.get("gamma", 0.1, kPositive)](int64_t count) {
-        return std::pow(
-            gamma, std::ranges::count_if(
-                       milestones, [&](int64_t at) { return at <= count; }));
-      });
-}
+class StepCurve final : public LrCurve {
+ public:
+  explicit StepCurve(const Options& options)
+      : size_(options["step_size"].as<int64_t>(kPositive)),
+        gamma_(options.get("gamma", 0.1, kPositive)) {}
 
-Curve exponential_curve(const Options& options, PerGroupReader& /*per_group*/) {
-  return scaled_by([gamma = options["gamma"].as<double>(kPositive)](
-                       int64_t count) { return std::pow(gamma, count); });
-}
+  double lr(const CurveQuery& query) const override {
+    const int64_t drops = query.count / size_;
+    return query.initial_lr * std::pow(gamma_, drops);
+  }
 
-Curve linear_curve(const Options& options, PerGroupReader& /*per_group*/) {
-  constexpr auto kFactor = Range::between(0, 1);
-  return scaled_by([start = options.get("start_factor", 1.0 / 3, kFactor),
-                    end = options.get("end_factor", 1.0, kFactor),
-                    total = options.get<int64_t>("total_iters", 5, kPositive)](
-                       int64_t count) {
-    return std::lerp(start, end, ratio(std::min(count, total), total));
-  });
-}
+ private:
+  int64_t size_;
+  double gamma_;
+};
 
-Curve cosine_curve(const Options& options, PerGroupReader& /*per_group*/) {
-  return [period = options["T_max"].as<int64_t>(kPositive),
-          least = options.get("eta_min", 0.0)](const CurveQuery& query) {
-    return CurvePoint{.lr = along_cosine(query.initial_lr, least,
-                                         ratio(query.count, period))};
-  };
-}
+class MultiStepCurve final : public LrCurve {
+ public:
+  explicit MultiStepCurve(const Options& options)
+      : milestones_(options.get<std::vector<int64_t>>("milestones")),
+        gamma_(options.get("gamma", 0.1, kPositive)) {}
 
-Curve warm_restarts_curve(const Options& options,
-                          PerGroupReader& /*per_group*/) {
-  return [first_period = options["T_0"].as<int64_t>(kPositive),
-          growth = options.get<int64_t>("T_mult", 1, kPositive),
-          least = options.get("eta_min", 0.0)](const CurveQuery& query) {
-    int64_t period = first_period;
-    int64_t position = growth == 1 ? query.count % period : query.count;
-    for (; position >= period; period *= growth) {
+  double lr(const CurveQuery& query) const override {
+    const auto drops = std::ranges::count_if(
+        milestones_, [&](int64_t at) { return at <= query.count; });
+    return query.initial_lr * std::pow(gamma_, drops);
+  }
+
+ private:
+  std::vector<int64_t> milestones_;
+  double gamma_;
+};
+
+class ExponentialCurve final : public LrCurve {
+ public:
+  explicit ExponentialCurve(const Options& options)
+      : gamma_(options["gamma"].as<double>(kPositive)) {}
+
+  double lr(const CurveQuery& query) const override {
+    return query.initial_lr * std::pow(gamma_, query.count);
+  }
+
+ private:
+  double gamma_;
+};
+
+class LinearCurve final : public LrCurve {
+ public:
+  explicit LinearCurve(const Options& options)
+      : start_(options.get("start_factor", 1.0 / 3, Range::between(0, 1))),
+        end_(options.get("end_factor", 1.0, Range::between(0, 1))),
+        total_(options.get<int64_t>("total_iters", 5, kPositive)) {}
+
+  double lr(const CurveQuery& query) const override {
+    const double progress = ratio(std::min(query.count, total_), total_);
+    return query.initial_lr * std::lerp(start_, end_, progress);
+  }
+
+ private:
+  double start_;
+  double end_;
+  int64_t total_;
+};
+
+class CosineCurve final : public LrCurve {
+ public:
+  explicit CosineCurve(const Options& options)
+      : period_(options["T_max"].as<int64_t>(kPositive)),
+        least_(options.get("eta_min", 0.0)) {}
+
+  double lr(const CurveQuery& query) const override {
+    return along_cosine(query.initial_lr, least_, ratio(query.count, period_));
+  }
+
+ private:
+  int64_t period_;
+  double least_;
+};
+
+class WarmRestartsCurve final : public LrCurve {
+ public:
+  explicit WarmRestartsCurve(const Options& options)
+      : first_period_(options["T_0"].as<int64_t>(kPositive)),
+        growth_(options.get<int64_t>("T_mult", 1, kPositive)),
+        least_(options.get("eta_min", 0.0)) {}
+
+  double lr(const CurveQuery& query) const override {
+    int64_t period = first_period_;
+    int64_t position = growth_ == 1 ? query.count % period : query.count;
+    for (; position >= period; period *= growth_) {
       position -= period;
     }
-    return CurvePoint{
-        .lr = along_cosine(query.initial_lr, least, ratio(position, period))};
-  };
-}
+    return along_cosine(query.initial_lr, least_, ratio(position, period));
+  }
 
-class OneCycle {
+  bool is_chainable() const override { return false; }
+
+ private:
+  int64_t first_period_;
+  int64_t growth_;
+  double least_;
+};
+
+class OneCycleCurve final : public LrCurve {
  public:
-  OneCycle(const Options& options, PerGroupReader& per_group)
-      : options_(options),
-        peak_lr_(per_group.read(options, "max_lr", std::nullopt)),
+  explicit OneCycleCurve(const Options& options)
+      : peak_lr_(options, "max_lr", std::nullopt),
         total_(options.find<int64_t>("total_steps", kPositive)),
         rise_(options.get("pct_start", 0.3, Range::between(0, 1))),
         is_linear_(options.choice("anneal_strategy", {"cos", "linear"}) ==
                    "linear"),
         cycles_momentum_(options.get("cycle_momentum", true)),
-        low_momentum_(per_group.read(options, "base_momentum", 0.85)),
-        high_momentum_(per_group.read(options, "max_momentum", 0.95)),
+        low_momentum_(options, "base_momentum", 0.85),
+        high_momentum_(options, "max_momentum", 0.95),
         start_divisor_(options.get("div_factor", 25.0, kPositive)),
         end_divisor_(options.get("final_div_factor", 1e4, kPositive)),
         has_three_phases_(options.get("three_phase", false)) {
@@ -104,53 +151,50 @@ class OneCycle {
     }
   }
 
-  CurvePoint operator()(const CurveQuery& query) const {
-    const auto total = total_ ? total_ : query.planned_count;
-    if (!total) {
-      options_["total_steps"].fail(
-          "is required, since the length of this run is not known");
-    }
-    const auto last = static_cast<double>(*total - 1);
-    const double now = std::min(static_cast<double>(query.count), last);
-
-    const double peak = peak_lr_[query.group];
+  double lr(const CurveQuery& query) const override {
+    const double peak = peak_lr_.at(query.group, query.group_count);
     const double start = peak / start_divisor_;
-    const double low = low_momentum_[query.group];
-    const double high = high_momentum_[query.group];
-    const double top = (rise_ * static_cast<double>(*total)) - 1;
+    return along_cycle(query, start, peak, start / end_divisor_);
+  }
 
-    std::vector<Corner> corners = {{0, start, high}, {top, peak, low}};
+  std::optional<double> momentum(const CurveQuery& query) const override {
+    const double low = low_momentum_.at(query.group, query.group_count);
+    const double high = high_momentum_.at(query.group, query.group_count);
+    return cycles_momentum_ ? std::optional(along_cycle(query, high, low, high))
+                            : std::nullopt;
+  }
+
+  bool is_chainable() const override { return false; }
+
+ private:
+  struct Corner {
+    double count, value;
+  };
+
+  double along_cycle(const CurveQuery& query, double start, double at_top,
+                     double end) const {
+    const auto total = static_cast<double>(total_ ? *total_ : query.length());
+    const double now = std::min(static_cast<double>(query.count), total - 1);
+    const double top = (rise_ * total) - 1;
+
+    std::vector<Corner> corners = {{0, start}, {top, at_top}};
     if (has_three_phases_) {
-      corners.push_back({2 * top, start, high});
+      corners.push_back({2 * top, start});
     }
-    corners.push_back({last, start / end_divisor_, high});
+    corners.push_back({total - 1, end});
 
     size_t phase = 1;
     while (phase + 1 < corners.size() && now > corners[phase].count) {
       ++phase;
     }
-    return between(corners[phase - 1], corners[phase], now);
-  }
-
- private:
-  struct Corner {
-    double count, lr, momentum;
-  };
-
-  CurvePoint between(const Corner& from, const Corner& to, double now) const {
+    const Corner& from = corners[phase - 1];
+    const Corner& to = corners[phase];
     const double length = to.count - from.count;
     const double progress = length == 0 ? 1 : (now - from.count) / length;
-    const auto anneal = [&](double a, double b) {
-      return is_linear_ ? std::lerp(a, b, progress)
-                        : along_cosine(a, b, progress);
-    };
-    return {.lr = anneal(from.lr, to.lr),
-            .momentum = cycles_momentum_
-                            ? std::optional(anneal(from.momentum, to.momentum))
-                            : std::nullopt};
+    return is_linear_ ? std::lerp(from.value, to.value, progress)
+                      : along_cosine(from.value, to.value, progress);
   }
 
-  Options options_;
   PerGroup peak_lr_;
   std::optional<int64_t> total_;
   double rise_;
@@ -163,31 +207,22 @@ class OneCycle {
   bool has_three_phases_;
 };
 
-Curve one_cycle_curve(const Options& options, PerGroupReader& per_group) {
-  return OneCycle(options, per_group);
-}
-
-Curve constant_curve(const Options& /*options*/,
-                     PerGroupReader& /*per_group*/) {
-  return scaled_by([](int64_t /*count*/) { return 1.0; });
-}
-
 // A plateau only follows its curve during a warm-up.
-constexpr auto kCurves = std::to_array<CurveKind>({
-    {"constant", constant_curve},
-    {"step", step_curve},
-    {"multi_step", multi_step_curve},
-    {"exponential", exponential_curve},
-    {"linear", linear_curve},
-    {"cosine", cosine_curve},
-    {"cosine_warm_restarts", warm_restarts_curve, /*is_chainable=*/false},
-    {"one_cycle", one_cycle_curve, /*is_chainable=*/false},
-    {"plateau", constant_curve},
-});
+constexpr std::array kCurves = {
+    BuiltIn::of<ConstantCurve>("constant"),
+    BuiltIn::of<StepCurve>("step"),
+    BuiltIn::of<MultiStepCurve>("multi_step"),
+    BuiltIn::of<ExponentialCurve>("exponential"),
+    BuiltIn::of<LinearCurve>("linear"),
+    BuiltIn::of<CosineCurve>("cosine"),
+    BuiltIn::of<WarmRestartsCurve>("cosine_warm_restarts"),
+    BuiltIn::of<OneCycleCurve>("one_cycle"),
+    BuiltIn::of<ConstantCurve>("plateau"),
+};
 
 }  // namespace
 
-std::span<const CurveKind> curve_kinds() {
+std::span<const BuiltIn> built_in_curves() {
   return kCurves;
 }
 

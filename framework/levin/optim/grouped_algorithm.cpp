@@ -1,65 +1,88 @@
-// Applies an update rule to parameter groups, and saves and loads its state.
+// Applies an update rule to parameter groups.
 #include <algorithm>
 
-#include <ATen/MemoryOverlap.h>
-#include <ATen/ops/empty_like.h>
-#include <ATen/ops/zeros.h>
-#include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
+#include <c10/util/Type.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
 #include <levin/core/pattern.h>
 #include <levin/core/tensors.h>
-#include <levin/optim/algorithm.h>
-#include <levin/optim/optimizer_config.h>
-#include <levin/optim/resized_rows.h>
+#include <levin/optim/update_call.h>
 #include <levin/support/threads.h>
 
 namespace levin::detail {
 namespace {
 
-struct ParameterGroup {
-  std::unique_ptr<UpdateRule> rule;
-  std::vector<TrainedParameter> members;
+/// A rule that is not fused makes temporaries for all tensors of a call, and
+/// they may be backed up too. So a call takes no more once it has this many
+/// elements.
+constexpr int64_t kFullCall = int64_t{1} << 22;
+
+struct MemberList {
+  std::vector<TrainedParameter*> members;
+  int64_t elements = 0;
 };
 
-bool is_small(const TrainedParameter& parameter) {
-  return parameter.value.is_cpu() && parameter.value.numel() < kFewElements;
+bool is_small(const TrainedParameter* parameter) {
+  return parameter->value.is_cpu() && parameter->value.numel() < kFewElements;
 }
 
-bool has_state(const TrainedParameter& parameter) {
-  return std::ranges::any_of(
-      parameter.state, [](const auto& tensor) { return tensor.defined(); });
+/// Small parameters get a call of their own, because a kernel would wake every
+/// thread for each of them.
+bool can_share_call(const TrainedParameter* one,
+                    const TrainedParameter* other) {
+  return one->value.dtype() == other->value.dtype() &&
+         one->value.device() == other->value.device() &&
+         is_small(one) == is_small(other) &&
+         one->state.is_empty() == other->state.is_empty();
 }
 
-/// Sorts the parameters that have a gradient into the lists that
-/// UpdateRule::update takes. Small ones get a list of their own, because a
-/// kernel would wake every thread for each of them.
-std::vector<std::vector<TrainedParameter*>> split_into_calls(
-    ParameterGroup& group) {
-  std::vector<std::vector<TrainedParameter*>> calls;
-  for (TrainedParameter& parameter : group.members) {
-    if (!parameter.value.grad().defined()) {
+/// Sorts the parameters that are to be updated into the rule's calls.
+std::vector<MemberList> split_into_calls(ParameterGroup& group) {
+  const UpdateRule& rule = group.rule();
+  const bool takes_all = !rule.is_elementwise() || rule.needs_closure();
+  const bool takes_any_amount = rule.handles_skip();
+
+  std::vector<MemberList> calls;
+  for (TrainedParameter& member : group.members) {
+    if (!member.value.grad().defined() &&
+        !(rule.needs_closure() && member.value.requires_grad())) {
       continue;
     }
-    const auto call = std::ranges::find_if(calls, [&](const auto& members) {
-      const TrainedParameter& other = *members.front();
-      return other.value.dtype() == parameter.value.dtype() &&
-             other.value.device() == parameter.value.device() &&
-             is_small(other) == is_small(parameter) &&
-             has_state(other) == has_state(parameter);
+    const auto found = std::ranges::find_if(calls, [&](const MemberList& call) {
+      return takes_all || (can_share_call(call.members.front(), &member) &&
+                           (takes_any_amount || call.elements < kFullCall));
     });
-    (call == calls.end() ? calls.emplace_back() : *call).push_back(&parameter);
+    MemberList& call = found == calls.end() ? calls.emplace_back() : *found;
+    call.members.push_back(&member);
+    call.elements += member.value.numel();
   }
   return calls;
+}
+
+/// Whether a step can be skipped without waiting for the flag. An elementwise
+/// rule can be undone, unless it has state that Levin does not keep. Other
+/// rules, such as those that invert a matrix, may fail on a bad gradient.
+bool can_skip_on_device(const ParameterGroup& group, at::Device device) {
+  const UpdateRule& rule = group.rule();
+  return !rule.needs_closure() &&
+         (rule.handles_skip() ||
+          (rule.is_elementwise() && group.rule_state().empty())) &&
+         std::ranges::all_of(group.members, [&](const auto& member) {
+           return member.value.device() == device;
+         });
+}
+
+/// No parameter's name starts with a dot.
+std::string rule_prefix(size_t group) {
+  return fmt::format(".groups/{}/", group);
 }
 
 class GroupedAlgorithm final : public Algorithm {
  public:
   GroupedAlgorithm(const OptimizerConfig& config,
-                   const NamedTensors& parameters)
-      : kind_(*config.kind), state_names_(config.rule->state_names()) {
+                   const NamedTensors& parameters) {
     // A parameter belongs to the first group whose pattern matches it.
     NamedTensors rest = without_repeats(parameters);
     for (const auto& group : config.groups) {
@@ -68,17 +91,21 @@ class GroupedAlgorithm final : public Algorithm {
       if (others.size() == rest.size()) {
         group.patterns.fail("earlier groups have taken all that this matches");
       }
-      groups_.push_back(make_group(without(rest, others), *group.rule));
+      groups_.emplace_back(config.maker, group.settings, without(rest, others));
       rest = others;
     }
     if (!rest.is_empty() || groups_.empty()) {
-      groups_.insert(groups_.begin(), make_group(rest, *config.rule));
+      groups_.emplace(groups_.begin(), config.maker, config.settings, rest);
     }
   }
 
-  std::string name() const override { return std::string(kind_.name); }
+  std::string name() const override { return groups_.front().maker().name; }
+
   std::string class_name() const override {
-    return std::string(kind_.class_name);
+    const UpdateRule& rule = groups_.front().rule();
+    std::string type = c10::demangle(typeid(rule).name());
+    type = type.substr(0, type.find('<'));
+    return type.substr(type.rfind(':') + 1);
   }
 
   NamedTensors parameters() const override {
@@ -100,162 +127,91 @@ class GroupedAlgorithm final : public Algorithm {
     }
   }
 
-  void resize(const at::Tensor& parameter, const at::Tensor& from) override {
-    const c10::NoGradGuard no_grad;
+  void check_parameters() override {
     for (auto& group : groups_) {
-      for (TrainedParameter& member : group.members) {
-        for (at::Tensor& state : member.state) {
-          if (member.value.is_same(parameter) && state.defined() &&
-              has_same_rows(state, parameter)) {
-            state = resized_rows(state, from, at::zeros_like(parameter));
-          }
-        }
-      }
+      group.check_new_members();
+    }
+  }
+
+  void resize(const at::Tensor& parameter, const at::Tensor& from) override {
+    for (auto& group : groups_) {
+      group.resize(parameter, from);
     }
   }
 
   void step(const Closure& closure) override {
     if (closure) {
-      closure();
+      const c10::AutoGradMode with_gradients(true);
+      update({.closure = closure, .loss = closure()});
+    } else if (needs_closure()) {
+      throw Error(fmt::format(
+          "{} evaluates the loss many times in a step. Give step() a closure "
+          "that calls zero_grad, computes the loss, runs backward and returns "
+          "the loss",
+          name()));
+    } else {
+      update({});
     }
-    update(std::nullopt);
   }
 
   void step_unless(const at::Tensor& skip) override {
-    const auto is_beside_flag = [&](const ParameterGroup& group) {
-      return std::ranges::all_of(group.members, [&](const auto& member) {
-        return member.value.device() == skip.device();
-      });
-    };
-    if (!skip.is_cpu() && std::ranges::all_of(groups_, is_beside_flag)) {
-      update(skip);
+    if (!skip.is_cpu() && std::ranges::all_of(groups_, [&](const auto& group) {
+          return can_skip_on_device(group, skip.device());
+        })) {
+      update({.skip = skip});
     } else {
       Algorithm::step_unless(skip);
     }
   }
 
-  size_t group_count() const override { return groups_.size(); }
-  double lr(size_t group) const override { return groups_[group].rule->lr; }
-  void set_lr(size_t group, double lr) override {
-    groups_[group].rule->lr = lr;
+  bool needs_closure() const override {
+    return groups_.front().rule().needs_closure();
   }
 
+  bool is_elementwise() const override {
+    return std::ranges::all_of(groups_, [](const ParameterGroup& group) {
+      return group.rule().is_elementwise();
+    });
+  }
+
+  size_t group_count() const override { return groups_.size(); }
+  double lr(size_t group) const override { return groups_[group].lr; }
+  void set_lr(size_t group, double lr) override { groups_[group].lr = lr; }
+
   bool set_momentum(size_t group, double momentum) override {
-    return groups_[group].rule->set_momentum(momentum);
+    return groups_[group].set_momentum(momentum);
   }
 
   void save(StateDict& state) const override {
-    for (const auto& group : groups_) {
-      for (const auto& member : group.members) {
-        for (size_t i = 0; i < state_names_.size(); ++i) {
-          if (member.state[i].defined() && state_fits(member)) {
-            state.set(member.name + "/" + state_names_[i], member.state[i]);
-          }
-        }
-      }
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      groups_[i].save_members(state);
+      state.insert(rule_prefix(i), groups_[i].rule_state());
     }
   }
 
   void load(const StateDict& state, Ownership ownership) override {
-    for (auto& group : groups_) {
-      for (auto& member : group.members) {
-        for (size_t i = 0; i < state_names_.size(); ++i) {
-          member.state[i] = loaded(state, member, state_names_[i], ownership);
-        }
-      }
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      groups_[i].load(state, state.under(rule_prefix(i)), ownership);
     }
   }
 
  private:
-  void update(const std::optional<at::Tensor>& skip) {
+  void update(const StepInput& input) {
     const c10::NoGradGuard no_grad;
     for (auto& group : groups_) {
-      for (TrainedParameter& member : group.members) {
-        follow_resize(member);
-      }
+      group.follow_changes();
     }
 
     for (auto& group : groups_) {
-      for (const auto& members : split_into_calls(group)) {
-        const OneThreadGuard one_thread(is_small(*members.front()));
-        group.rule->update(members, skip);
+      for (const MemberList& call : split_into_calls(group)) {
+        // A closure runs the model, which may well need all threads.
+        const OneThreadGuard one_thread(
+            !needs_closure() && std::ranges::all_of(call.members, is_small));
+        UpdateCall(group, call.members, input).run();
       }
     }
   }
 
-  bool state_fits(const TrainedParameter& parameter) const {
-    for (size_t i = 0; i < state_names_.size(); ++i) {
-      if (parameter.state[i].defined() &&
-          parameter.state[i].sizes() != parameter.value.sizes() &&
-          state_names_[i] != "step") {
-        return false;
-      }
-    }
-    return true;
-  }
-
-  /// The program may have given the parameter another shape, with set_data().
-  void follow_resize(TrainedParameter& parameter) const {
-    const at::Tensor& gradient = parameter.value.grad();
-    if (gradient.defined() && gradient.sizes() != parameter.value.sizes()) {
-      throw Error(fmt::format(
-          "\"{}\" is {}, but its gradient is {}. Resize a parameter only "
-          "between two optimizer steps, and drop its gradient then",
-          parameter.name, describe(parameter.value), describe(gradient)));
-    }
-    if (gradient.defined() &&
-        at::has_internal_overlap(parameter.value) == at::MemOverlap::Yes) {
-      throw Error(
-          fmt::format("\"{}\" is an expanded tensor, whose elements cannot be "
-                      "updated one by "
-                      "one. Give set_data a clone() of it",
-                      parameter.name));
-    }
-    if (!state_fits(parameter)) {
-      notice(fmt::format("\"{}\" is now {}, so its optimizer state starts over",
-                         parameter.name, describe(parameter.value)));
-      std::ranges::fill(parameter.state, at::Tensor());
-    }
-  }
-
-  ParameterGroup make_group(const NamedTensors& parameters,
-                            const UpdateRule& rule) const {
-    ParameterGroup group{.rule = kind_.make(&rule), .members = {}};
-    for (const auto& item : only_defined(parameters)) {
-      group.members.push_back(
-          {.name = item.key(),
-           .value = item.value(),
-           .state = std::vector<at::Tensor>(state_names_.size())});
-    }
-    return group;
-  }
-
-  /// Undefined if the parameter had no such state yet.
-  static at::Tensor loaded(const StateDict& state,
-                           const TrainedParameter& parameter,
-                           const std::string& key, Ownership ownership) {
-    const auto name = parameter.name + "/" + key;
-    if (!state.contains(name)) {
-      return {};
-    }
-    const at::Tensor& saved = state.tensor(name);
-    if (ownership == Ownership::kTake && key != "step" &&
-        saved.sizes() == parameter.value.sizes() &&
-        saved.dtype() == parameter.value.dtype() &&
-        saved.device() == parameter.value.device()) {
-      return saved;
-    }
-
-    at::Tensor tensor =
-        key == "step"
-            ? at::zeros({}, parameter.value.options().dtype(at::kFloat))
-            : at::empty_like(parameter.value);
-    state.copy_to(name, tensor);
-    return tensor;
-  }
-
-  const UpdateRuleKind& kind_;
-  std::vector<std::string> state_names_;
   std::vector<ParameterGroup> groups_;
 };
 

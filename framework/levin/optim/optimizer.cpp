@@ -39,13 +39,54 @@ detail::OptimizerParts::OptimizerParts(std::unique_ptr<Algorithm> algorithm)
   base_lrs = initial_lrs;
 }
 
+detail::OptimizerParts::OptimizerParts(const OptimizerConfig& config,
+                                       const NamedTensors& parameters)
+    : OptimizerParts(make_algorithm(config, parameters)) {
+  // The parameters that no group matches are the first group, if there are any.
+  size_t group = initial_lrs.size() - config.groups.size();
+  for (const auto& entry : config.groups) {
+    if (entry.lr_scheduler) {
+      (scheduler ? *scheduler : scheduler.emplace())
+          .of_group.emplace(group, Scheduler(*entry.lr_scheduler, *algorithm,
+                                             {group}, base_lrs));
+    }
+    ++group;
+  }
+}
+
 void detail::OptimizerParts::exclude(const NamedTensors& unwanted) {
   algorithm->exclude(unwanted);
   parameters = algorithm->parameters();
 }
 
 void detail::OptimizerParts::set_scheduler(SchedulerConfig config) {
-  scheduler.emplace(std::move(config), *algorithm, base_lrs);
+  std::vector<size_t> groups;
+  for (size_t group = 0; group < initial_lrs.size(); ++group) {
+    if (!scheduler || !scheduler->of_group.contains(group)) {
+      groups.push_back(group);
+    }
+  }
+  if (groups.empty()) {
+    config.place.fail("would be ignored, since every group has its own");
+  }
+
+  Scheduler shared(std::move(config), *algorithm, groups, base_lrs);
+  if (fit_length) {
+    shared.plan(*fit_length);
+  }
+  (scheduler ? *scheduler : scheduler.emplace()).shared = std::move(shared);
+}
+
+bool detail::OptimizerParts::has_unscheduled_group() const {
+  return !scheduler || (!scheduler->shared &&
+                        scheduler->of_group.size() < initial_lrs.size());
+}
+
+void detail::OptimizerParts::plan(const FitLength& length) {
+  fit_length = length;
+  if (scheduler) {
+    scheduler->for_each([&](Scheduler& one) { one.plan(length); });
+  }
 }
 
 void detail::OptimizerParts::load(const StateDict& state, Ownership ownership) {
@@ -86,10 +127,6 @@ NamedTensors detail::parameters_in(std::span<const Optimizer> optimizers) {
 
 Optimizer::Optimizer(std::shared_ptr<detail::OptimizerParts> parts)
     : parts_(std::move(parts)) {}
-
-Optimizer::Optimizer(const Options& spec, const NamedTensors& parameters)
-    : parts_(std::make_shared<detail::OptimizerParts>(
-          detail::make_algorithm(detail::OptimizerConfig(spec), parameters))) {}
 
 Optimizer::Optimizer(std::shared_ptr<torch::optim::Optimizer> optimizer,
                      const NamedTensors& names)
@@ -144,16 +181,11 @@ void Optimizer::set_lr(double lr, size_t group) {
   }
   const auto set = [group](detail::OptimizerParts& parts, double rate) {
     parts.algorithm->set_lr(group, rate);
-    if (!parts.scheduler) {
+    if (!parts.scheduler || !parts.scheduler->steers(group)) {
       parts.base_lrs[group] = rate;
     }
   };
   change("Optimizer::set_lr", parts_, set, lr);
-}
-
-void Optimizer::set_lr_scheduler(const Options& spec) {
-  detail::refuse_to_compile("sets a scheduler");
-  parts_->set_scheduler(detail::SchedulerConfig(spec));
 }
 
 void Optimizer::step_lr_scheduler(std::optional<double> monitored) {
@@ -163,7 +195,8 @@ void Optimizer::step_lr_scheduler(std::optional<double> monitored) {
   const auto step = [monitored](detail::OptimizerParts& parts,
                                 double /*to compare recordings*/) {
     if (parts.scheduler) {
-      parts.scheduler->step(monitored);
+      parts.scheduler->for_each(
+          [&](detail::Scheduler& one) { one.step(monitored); });
     }
   };
   change("Optimizer::step_lr_scheduler", parts_, step, monitored.value_or(0));

@@ -25,7 +25,9 @@ struct OptimizerParts;
 /// parameter name. Copies are handles to the same optimizer.
 class LEVIN_API Optimizer {
  public:
-  /// A fused "sgd", "adam" or "adamw", from {"name", "options", "groups"}.
+  /// Takes what the config's "optimizer" takes. Inside a run, or a plugin's
+  /// constructor, it finds the same plugins as that does. Elsewhere it finds
+  /// those of an empty Registry.
   Optimizer(const Options& spec, const NamedTensors& parameters);
 
   /// Any of LibTorch's optimizers. `names` must cover its parameters.
@@ -49,11 +51,13 @@ class LEVIN_API Optimizer {
   double lr(size_t group = 0) const;
   void set_lr(double lr, size_t group = 0);
 
-  /// Takes what the config's "lr_scheduler" takes.
+  /// Takes what the config's "lr_scheduler" takes. It steers the groups that
+  /// have no scheduler of their own.
   void set_lr_scheduler(const Options& spec);
 
-  /// The Trainer calls this itself, except under manual optimization. A
-  /// plateau scheduler needs the monitored value.
+  /// The Trainer calls this itself, except under manual optimization. It
+  /// steps the groups' own schedulers too. A plateau scheduler needs the
+  /// monitored value.
   void step_lr_scheduler(std::optional<double> monitored = std::nullopt);
 
   void save(StateDict& state) const;

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include <levin/optim/maker.h>
+#include <levin/optim/scheduler_config.h>
 #include <levin/optim/update_rule.h>
 
 namespace levin::detail {
@@ -10,18 +13,29 @@ namespace levin::detail {
 /// An optimizer's {"name", "options", "groups"}, parsed and checked. Only the
 /// groups' patterns are left to check, since that needs the model.
 struct OptimizerConfig {
-  explicit OptimizerConfig(const Options& spec);
+  OptimizerConfig(const Options& spec, const PluginFinder& plugins);
+
+  /// What a parameter group's rule is constructed from.
+  struct Settings {
+    /// With the defaults that the rule took.
+    Options options;
+    double lr;
+  };
 
   struct ParameterGroup {
     Options patterns;
-    std::shared_ptr<const UpdateRule> rule;
+    Settings settings;
+    std::optional<SchedulerConfig> lr_scheduler{};
   };
 
-  const UpdateRuleKind* kind;
+  Maker maker;
 
-  /// The rule for the parameters that no group matches.
-  std::shared_ptr<const UpdateRule> rule;
+  /// For the parameters that no group matches.
+  Settings settings;
   std::vector<ParameterGroup> groups;
 };
+
+std::shared_ptr<UpdateRule> make_rule(const Maker& maker,
+                                      const Options& options);
 
 }  // namespace levin::detail

@@ -8,7 +8,7 @@
 
 #include <levin/optim/algorithm.h>
 #include <levin/optim/optimizer.h>
-#include <levin/optim/scheduler.h>
+#include <levin/optim/scheduler_set.h>
 
 namespace levin::detail {
 
@@ -17,11 +17,17 @@ struct PluginUpdater;
 /// What is behind an Optimizer handle.
 struct OptimizerParts {
   explicit OptimizerParts(std::unique_ptr<Algorithm> algorithm);
+  OptimizerParts(const OptimizerConfig& config, const NamedTensors& parameters);
 
   /// Stops training these parameters.
   void exclude(const NamedTensors& unwanted);
 
+  /// Sets the scheduler of the groups that have none of their own.
   void set_scheduler(SchedulerConfig config);
+  bool has_unscheduled_group() const;
+
+  /// Tells the schedulers, and any later ones, how long the fit will be.
+  LEVIN_API void plan(const FitLength& length);
 
   void load(const StateDict& state, Ownership ownership);
 
@@ -34,7 +40,14 @@ struct OptimizerParts {
   /// The rates that a scheduler starts from. They are the configured ones,
   /// unless set_lr() was called before there was a scheduler.
   std::vector<double> base_lrs;
-  std::optional<Scheduler> scheduler;
+
+  /// Empty if no group has a scheduler.
+  std::optional<SchedulerSet> scheduler;
+  std::optional<FitLength> fit_length;
+
+  /// Where set_lr_scheduler() looks for plugins. It is empty for an optimizer
+  /// that belongs to no run or Registry.
+  PluginFinder plugins;
 
   /// Under manual optimization, Optimizer::step() calls this function, which
   /// hands the step to the run's Updater. When the Updater calls step() in

@@ -4,26 +4,28 @@
 
 namespace levin::detail {
 
-PerGroup PerGroupReader::read(const Options& options, std::string_view key,
-                              std::optional<double> fallback) {
+PerGroup::PerGroup(const Options& options, std::string_view key,
+                   std::optional<double> fallback)
+    : place_(options[key]) {
   constexpr auto kRange = Range::at_least(0);
-  const Options value = options[key];
-  if (value.type() == Options::Type::kList) {
-    lists_.push_back(value);
-    return {value.as<std::vector<double>>(kRange)};
+  if (place_.type() == Options::Type::kList) {
+    values_ = place_.as<std::vector<double>>(kRange);
+  } else {
+    values_ = {fallback ? options.get(key, *fallback, kRange)
+                        : place_.as<double>(kRange)};
   }
-  return {{fallback ? options.get(key, *fallback, kRange)
-                    : value.as<double>(kRange)}};
 }
 
-void PerGroupReader::check_lengths(size_t groups) const {
-  for (const Options& list : lists_) {
-    if (const size_t length = list.items().size(); length != groups) {
-      list.fail(fmt::format(
-          "expected a number for each of the {} parameter groups, found {}",
-          groups, length));
-    }
+double PerGroup::at(size_t group, size_t group_count) const {
+  if (place_.type() != Options::Type::kList) {
+    return values_.front();
   }
+  if (values_.size() != group_count) {
+    place_.fail(fmt::format(
+        "expected a number for each of the {} parameter groups, found {}",
+        group_count, values_.size()));
+  }
+  return values_[group];
 }
 
 }  // namespace levin::detail

@@ -1,5 +1,3 @@
-// Scheduler options that are one number for all parameter groups, or a list
-// with a number for each.
 #pragma once
 
 #include <optional>
@@ -10,26 +8,21 @@
 
 namespace levin::detail {
 
-struct PerGroup {
-  std::vector<double> values;
-
-  double operator[](size_t group) const {
-    return values[values.size() == 1 ? 0 : group];
-  }
-};
-
-/// Reads such options. The number of groups depends on the model, so the
-/// lists' lengths are checked later.
-class PerGroupReader {
+/// A scheduler's option that is one number for all its parameter groups, or a
+/// list with a number for each.
+class PerGroup {
  public:
   /// Without a fallback, the option is required.
-  PerGroup read(const Options& options, std::string_view key,
-                std::optional<double> fallback);
+  PerGroup(const Options& options, std::string_view key,
+           std::optional<double> fallback);
 
-  void check_lengths(size_t groups) const;
+  /// The number of groups depends on the model, so a list's length is only
+  /// checked here.
+  double at(size_t group, size_t group_count) const;
 
  private:
-  std::vector<Options> lists_;
+  Options place_;
+  std::vector<double> values_;
 };
 
 }  // namespace levin::detail

@@ -5,7 +5,7 @@
 
 namespace levin::detail {
 
-Plateau::Plateau(const Options& options, PerGroupReader& per_group)
+Plateau::Plateau(const Options& options)
     : minimizes_(options.choice("mode", {"min", "max"}) == "min"),
       factor_(options.get("factor", 0.1,
                           {.low = 0, .high = 1, .excludes_high = true})),
@@ -13,7 +13,7 @@ Plateau::Plateau(const Options& options, PerGroupReader& per_group)
       threshold_(options.get("threshold", 1e-4, Range::at_least(0))),
       is_relative_(options.choice("threshold_mode", {"rel", "abs"}) == "rel"),
       cooldown_(options.get<int64_t>("cooldown", 0, Range::at_least(0))),
-      least_lrs_(per_group.read(options, "min_lr", 0.0)),
+      least_lrs_(options, "min_lr", 0.0),
       least_change_(options.get("eps", 1e-8, Range::at_least(0))),
       best_((minimizes_ ? 1 : -1) * std::numeric_limits<double>::infinity()) {}
 
@@ -25,7 +25,8 @@ bool Plateau::improves(double value) const {
   return value > (is_relative_ ? best_ * (1 + threshold_) : best_ + threshold_);
 }
 
-void Plateau::observe(double value, Algorithm& algorithm) {
+void Plateau::observe(double value, Algorithm& algorithm,
+                      std::span<const size_t> groups) {
   if (improves(value)) {
     best_ = value;
     bad_count_ = 0;
@@ -40,9 +41,10 @@ void Plateau::observe(double value, Algorithm& algorithm) {
     return;
   }
 
-  for (size_t group = 0; group < algorithm.group_count(); ++group) {
-    const double lower =
-        std::max(algorithm.lr(group) * factor_, least_lrs_[group]);
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const size_t group = groups[i];
+    const double lower = std::max(algorithm.lr(group) * factor_,
+                                  least_lrs_.at(i, groups.size()));
     if (algorithm.lr(group) - lower > least_change_) {
       algorithm.set_lr(group, lower);
     }

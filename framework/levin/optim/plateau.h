@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include <levin/optim/algorithm.h>
 #include <levin/optim/per_group.h>
@@ -10,10 +11,14 @@ namespace levin::detail {
 /// PyTorch's ReduceLROnPlateau.
 class Plateau {
  public:
-  Plateau(const Options& options, PerGroupReader& per_group);
+  explicit Plateau(const Options& options);
+
+  /// Throws if "min_lr" is a list of another length.
+  void check_group_count(size_t count) const { least_lrs_.at(0, count); }
 
   /// Lowers the rates once more than `patience` values have not improved.
-  void observe(double value, Algorithm& algorithm);
+  void observe(double value, Algorithm& algorithm,
+               std::span<const size_t> groups);
 
   void save(StateDict& state) const;
   void load(const StateDict& state);

@@ -4,88 +4,124 @@
 
 #include <levin/core/error.h>
 #include <levin/optim/scheduler.h>
-#include <levin/support/choose.h>
 
-namespace levin::detail {
+namespace levin {
+namespace {
 
-SchedulerConfig::SchedulerConfig(const Options& spec)
-    : place(spec),
-      name(spec.get<std::string>("name")),
-      frequency(spec.get<int64_t>("frequency", 1, Range::at_least(1))) {
-  const CurveKind& kind = choose_row(spec, "name", curve_kinds());
-  const bool is_one_cycle = name == "one_cycle";
-  steps_per_epoch =
-      "epoch" == (is_one_cycle ? spec.choice("interval", {"step", "epoch"})
-                               : spec.choice("interval", {"epoch", "step"}));
+struct UnknownLength : Error {
+  using Error::Error;
+};
 
-  const Options options = spec["options"];
-  curve = kind.read(options, per_group);
-  is_chainable = kind.is_chainable;
-  if (name == "cosine") {
-    least_lr = options.get("eta_min", 0.0);
+}  // namespace
+
+// It anchors the virtual table in the framework.
+LrCurve::~LrCurve() = default;
+
+int64_t CurveQuery::length() const {
+  if (!planned_count) {
+    throw UnknownLength("the length of the fit is not known");
   }
-  if (name == "plateau") {
-    monitor = spec.get<std::string>("monitor");
-    plateau.emplace(options, per_group);
-  }
-  needs_length = is_one_cycle && !options.contains("total_steps") &&
-                 !options.contains("epochs");
-
-  if (const Options warmup = spec["warmup"]; warmup.has_value()) {
-    warmup_steps = warmup["steps"].as<int64_t>(Range::at_least(0));
-    warmup_start = warmup.get("start_factor", 1.0 / 3, Range::between(0, 1));
-  }
-  options.reject_unknown_keys();
-  spec.reject_unknown_keys();
+  return *planned_count;
 }
+
+namespace detail {
 
 Scheduler::Scheduler(SchedulerConfig config, Algorithm& algorithm,
-                     std::vector<double> initial_lrs)
+                     std::vector<size_t> groups,
+                     const std::vector<double>& initial_lrs)
     : config_(std::move(config)),
       algorithm_(&algorithm),
-      initial_lrs_(std::move(initial_lrs)),
-      plateau_(config_.plateau) {
-  config_.per_group.check_lengths(initial_lrs_.size());
-  for (size_t group = 0; group < initial_lrs_.size(); ++group) {
+      groups_(std::move(groups)) {
+  for (const size_t group : groups_) {
+    initial_lrs_.push_back(initial_lrs[group]);
     scheduled_lrs_.push_back(algorithm.lr(group));
   }
-  if (!config_.needs_length) {
+  if (config_.has_shares()) {
+    return;
+  }
+
+  course_ = config_.course_for(std::nullopt);
+  try {
     refresh();
+  } catch (const UnknownLength&) {
+    return;  // plan() starts it
   }
 }
 
-void Scheduler::plan(std::optional<int64_t> epochs,
-                     std::optional<int64_t> steps) {
-  if (const auto intervals = config_.steps_per_epoch ? epochs : steps) {
-    planned_count_ = std::max<int64_t>(
-        (*intervals / config_.frequency) - config_.warmup_steps, 1);
+void Scheduler::fail_for_length() const {
+  throw UnknownLength(fmt::format(
+      "{}: needs the length of the fit in {}, which is not known. {}{}",
+      config_.place.place(), config_.steps_per_epoch ? "epochs" : "steps",
+      config_.steps_per_epoch
+          ? R"(Set trainer.max_epochs, or set "interval" to "step")"
+          : "Set trainer.max_steps",
+      config_.maker.name == "one_cycle" ? ", or give options.total_steps"
+                                        : ""));
+}
+
+void Scheduler::plan(const FitLength& length) {
+  auto count = config_.steps_per_epoch ? length.epochs : length.steps;
+  if (count) {
+    *count /= config_.frequency;
+  } else if (config_.has_shares()) {
+    fail_for_length();
   }
+
+  StateDict state;
+  save_course(state);
+  course_ = config_.course_for(count);
+  load_course(state);
   refresh();
 }
 
 void Scheduler::step(std::optional<double> monitored) {
-  ++count_;
-  if (!plateau_ || count_ <= config_.warmup_steps) {
-    for (size_t group = 0; group < initial_lrs_.size(); ++group) {
-      apply(group, is_set_by_hand(group) ? next_by_hand(group) : std::nullopt);
-    }
-  } else if (monitored) {
-    plateau_->observe(*monitored, *algorithm_);
-  } else {
+  if (!course_.curve) {
+    fail_for_length();
+  }
+  const bool observes =
+      !config_.monitor.empty() && count_ >= course_.warmup_steps;
+  if (observes && !monitored) {
     config_.place.fail(
-        "a plateau scheduler must be stepped with the monitored value");
+        fmt::format("a {} scheduler must be stepped with the monitored value",
+                    config_.maker.name));
+  }
+
+  ++count_;
+  if (observes && course_.plateau) {
+    course_.plateau->observe(*monitored, *algorithm_, groups_);
+    return;
+  }
+  if (observes) {
+    config_.maker.call([&] { course_.curve->observe(*monitored); });
+  }
+  for (size_t i = 0; i < groups_.size(); ++i) {
+    apply(i, is_set_by_hand(i) ? next_by_hand(i) : std::nullopt);
   }
 }
 
-CurvePoint Scheduler::point_at(int64_t count, size_t group,
-                               double initial_lr) const {
+Scheduler::Point Scheduler::point_at(int64_t count, size_t index) const {
   // A warm-up leads to the point where the curve begins.
-  const int64_t warmup_steps = config_.warmup_steps;
-  CurvePoint point =
-      config_.curve({.count = std::max<int64_t>(count - warmup_steps, 0),
-                     .group = group,
-                     .initial_lr = initial_lr,
-                     .planned_count = planned_count_});
+  const int64_t warmup_steps = course_.warmup_steps;
+  const CurveQuery query{.count = std::max<int64_t>(count - warmup_steps, 0),
+                         .initial_lr = initial_lrs_[index],
+                         .group = index,
+                         .group_count = groups_.size(),
+                         .planned_count = course_.planned_count};
+  Point point{};
+  try {
+    point = {.lr = course_.curve->lr(query),
+             .momentum = course_.curve->momentum(query)};
+    if (!std::isfinite(point.lr) && !config_.maker.title.empty()) {
+      throw Error(fmt::format(
+          "its rate at the count {} is {}, expected a finite number",
+          query.count, point.lr));
+    }
+  } catch (const UnknownLength&) {
+    fail_for_length();
+  } catch (...) {
+    config_.maker.rethrow_with_title();
+  }
+
   if (count < warmup_steps) {
     point.lr *= std::lerp(
         config_.warmup_start, 1.0,
@@ -94,22 +130,22 @@ CurvePoint Scheduler::point_at(int64_t count, size_t group,
   return point;
 }
 
-bool Scheduler::is_set_by_hand(size_t group) const {
-  return algorithm_->lr(group) != scheduled_lrs_[group];
+bool Scheduler::is_set_by_hand(size_t index) const {
+  return lr_of(index) != scheduled_lrs_[index];
 }
 
-std::optional<double> Scheduler::next_by_hand(size_t group) {
-  const double lr = algorithm_->lr(group);
-  const bool is_warming_up = count_ < config_.warmup_steps;
-  if (count_ == config_.warmup_steps ||
-      (!is_warming_up && !config_.is_chainable)) {
+std::optional<double> Scheduler::next_by_hand(size_t index) {
+  const double lr = lr_of(index);
+  const bool is_warming_up = count_ < course_.warmup_steps;
+  if (count_ == course_.warmup_steps ||
+      (!is_warming_up && !course_.curve->is_chainable())) {
     if (!std::exchange(has_reported_override_, true)) {
       notice(fmt::format(
           "{}: the rate {} that was set by hand is replaced by the schedule's "
           "own {}, as in PyTorch",
           config_.place.place(), lr,
-          count_ == config_.warmup_steps ? "at the end of the warm-up"
-                                         : "under " + config_.name));
+          count_ == course_.warmup_steps ? "at the end of the warm-up"
+                                         : "under " + config_.maker.name));
     }
     return std::nullopt;
   }
@@ -117,39 +153,69 @@ std::optional<double> Scheduler::next_by_hand(size_t group) {
   // A curve is its floor (eta_min, or 0) plus a share of the rest. The distance
   // from the floor changes by the same factor as on the curve. Where the curve
   // is at its floor, the rate changes by the same amount instead.
-  const double on_curve = scheduled_lrs_[group];
-  const double next = point_at(count_, group, initial_lrs_[group]).lr;
-  const double floor = is_warming_up ? 0 : config_.least_lr;
+  const double on_curve = scheduled_lrs_[index];
+  const double next = point_at(count_, index).lr;
+  const double floor = is_warming_up ? 0 : course_.least_lr;
   return on_curve == floor
              ? lr + (next - on_curve)
              : floor + ((lr - floor) * ((next - floor) / (on_curve - floor)));
 }
 
-void Scheduler::apply(size_t group, std::optional<double> by_hand) {
-  const CurvePoint point = point_at(count_, group, initial_lrs_[group]);
-  scheduled_lrs_[group] = point.lr;
+void Scheduler::apply(size_t index, std::optional<double> by_hand) {
+  const Point point = point_at(count_, index);
+  const size_t group = groups_[index];
+  scheduled_lrs_[index] = point.lr;
   algorithm_->set_lr(group, by_hand.value_or(point.lr));
-  if (point.momentum && !algorithm_->set_momentum(group, *point.momentum)) {
-    config_.place["options"]["cycle_momentum"].fail(
-        "must be false, since " + algorithm_->name() + " has no momentum");
+  if (!point.momentum || algorithm_->set_momentum(group, *point.momentum)) {
+    return;
   }
+
+  const std::string problem = algorithm_->name() + " has no momentum";
+  if (config_.maker.name == "one_cycle") {
+    config_.place["options"]["cycle_momentum"].fail("must be false, since " +
+                                                    problem);
+  }
+  config_.place.fail("cycles the momentum, but " + problem);
 }
 
 void Scheduler::refresh() {
-  for (size_t group = 0; group < initial_lrs_.size(); ++group) {
-    apply(group, is_set_by_hand(group) ? std::optional(algorithm_->lr(group))
-                                       : std::nullopt);
+  if (course_.plateau) {
+    course_.plateau->check_group_count(groups_.size());
+  }
+  for (size_t i = 0; i < groups_.size(); ++i) {
+    apply(i, is_set_by_hand(i) ? std::optional(lr_of(i)) : std::nullopt);
+  }
+}
+
+// A curve's state is under its name, since a resume may change the scheduler.
+void Scheduler::save_course(StateDict& state) const {
+  if (course_.plateau) {
+    course_.plateau->save(state);
+  }
+  if (course_.curve) {
+    StateDict own;
+    config_.maker.call([&] { course_.curve->save(own); });
+    state.insert(fmt::format("curve/{}/", config_.maker.name), own);
+  }
+}
+
+void Scheduler::load_course(const StateDict& state) {
+  if (course_.plateau && state.contains("best")) {
+    course_.plateau->load(state);
+  }
+  const StateDict own =
+      state.under(fmt::format("curve/{}/", config_.maker.name));
+  if (!own.empty()) {
+    config_.maker.call([&] { course_.curve->load(own); });
   }
 }
 
 void Scheduler::save(StateDict& state) const {
   state.set_integer("last_epoch", count_);
-  if (plateau_) {
-    plateau_->save(state);
-  }
-  for (size_t group = 0; group < initial_lrs_.size(); ++group) {
-    if (follows_curve() && is_set_by_hand(group)) {
-      state.set_integer(fmt::format("set_by_hand/{}", group), 1);
+  save_course(state);
+  for (size_t i = 0; i < groups_.size(); ++i) {
+    if (follows_curve() && is_set_by_hand(i)) {
+      state.set_integer(fmt::format("set_by_hand/{}", groups_[i]), 1);
     }
   }
 }
@@ -157,17 +223,19 @@ void Scheduler::save(StateDict& state) const {
 // The optimizer has loaded its rates already. Those that were on the curve are
 // computed again, because its options may have been changed.
 void Scheduler::load(const StateDict& state) {
-  // A scheduler that was added since the save starts at its first step.
-  count_ = state.empty() ? 0 : state.integer("last_epoch");
-  if (plateau_ && state.contains("best")) {
-    plateau_->load(state);
+  if (!course_.curve) {
+    fail_for_length();
   }
-  for (size_t group = 0; group < initial_lrs_.size(); ++group) {
-    const bool keeps_rate = !follows_curve() || state.contains(fmt::format(
-                                                    "set_by_hand/{}", group));
-    apply(group,
-          keeps_rate ? std::optional(algorithm_->lr(group)) : std::nullopt);
+  // A scheduler that was added since the save starts at its first step.
+  count_ = state.contains("last_epoch") ? state.integer("last_epoch") : 0;
+  load_course(state);
+  for (size_t i = 0; i < groups_.size(); ++i) {
+    const bool keeps_rate =
+        !follows_curve() ||
+        state.contains(fmt::format("set_by_hand/{}", groups_[i]));
+    apply(i, keeps_rate ? std::optional(lr_of(i)) : std::nullopt);
   }
 }
 
-}  // namespace levin::detail
+}  // namespace detail
+}  // namespace levin

@@ -1,5 +1,5 @@
-// The optimizers that a config can name, with PyTorch's options and defaults.
-// To add one, write its class and give it a row in the table at the end.
+// The optimizers that are built in, with PyTorch's options and defaults. Each
+// class has the name of PyTorch's, which lr_monitor logs.
 #include <array>
 #include <cmath>
 
@@ -10,9 +10,10 @@
 #include <ATen/ops/_fused_sgd.h>
 #include <ATen/ops/rsub.h>
 #include <ATen/ops/zeros.h>
+#include <ATen/ops/zeros_like.h>
 #include <fmt/format.h>
 
-#include <levin/optim/fused_arguments.h>
+#include <levin/optim/maker.h>
 #include <levin/optim/update_rule.h>
 #include <levin/runtime/loops/adam.h>
 #include <levin/runtime/tuning.h>
@@ -23,45 +24,48 @@ namespace {
 
 constexpr auto kNotNegative = Range::at_least(0);
 
-class Sgd final : public UpdateRule {
+/// A rule whose work is one of LibTorch's fused kernels.
+class FusedRule : public UpdateRule {
  public:
-  void read(const Options& options) override {
-    lr = options.get("lr", lr, kNotNegative);
-    weight_decay_ = options.get("weight_decay", weight_decay_, kNotNegative);
-    maximize_ = options.get("maximize", maximize_);
-    momentum_ = options.get("momentum", momentum_, kNotNegative);
-    dampening_ = options.get("dampening", dampening_);
-    nesterov_ = options.get("nesterov", nesterov_);
+  bool is_elementwise() const final { return true; }
+  bool handles_skip() const final { return true; }
+
+ protected:
+  static std::optional<at::Tensor> flag_of(const Update& update) {
+    return update.skip().defined() ? std::optional(update.skip())
+                                   : std::nullopt;
+  }
+};
+
+class SGD final : public FusedRule {
+ public:
+  explicit SGD(const Options& options)
+      : weight_decay_(options.get("weight_decay", 0.0, kNotNegative)),
+        maximize_(options.get("maximize", false)),
+        momentum_(options.get("momentum", 0.0, kNotNegative)),
+        dampening_(options.get("dampening", 0.0)),
+        nesterov_(options.get("nesterov", false)) {
     if (nesterov_ && (momentum_ == 0 || dampening_ != 0)) {
       options["nesterov"].fail("needs a momentum above 0 and no dampening");
     }
   }
 
-  std::vector<std::string> state_names() const override {
-    return {"momentum_buffer"};
+  NamedTensors initial_state(const at::Tensor& parameter) const override {
+    NamedTensors state;
+    if (momentum_ != 0) {
+      state.insert("momentum_buffer", at::zeros_like(parameter));
+    }
+    return state;
   }
 
-  void update(std::span<TrainedParameter* const> parameters,
-              const std::optional<at::Tensor>& skip) const override {
-    const bool is_first_step =
-        momentum_ != 0 && !parameters.front()->state[0].defined();
-    if (is_first_step && skip && skip->item<float>() != 0) {
-      return;  // the next step must be the first one
-    }
-
-    FusedArguments arguments;
-    TensorRow momentum_buffers;
-    for (TrainedParameter* parameter : parameters) {
-      arguments.add(parameter->value);
-      if (momentum_ != 0) {
-        momentum_buffers.push_back(arguments.matching(parameter->state[0]));
-      }
-    }
-
-    at::_fused_sgd_(arguments.parameters, arguments.gradients, momentum_buffers,
-                    weight_decay_, momentum_, lr, dampening_, nesterov_,
-                    maximize_, is_first_step, std::nullopt, skip);
-    arguments.write_back();
+  void update(Update& update) override {
+    const bool has_momentum = momentum_ != 0;
+    at::_fused_sgd_(
+        update.parameters(), update.gradients(),
+        has_momentum ? at::TensorList(update.state("momentum_buffer"))
+                     : at::TensorList(),
+        weight_decay_, momentum_, update.lr(), dampening_, nesterov_, maximize_,
+        has_momentum && update.is_first(0), std::nullopt, flag_of(update));
   }
 
   bool set_momentum(double momentum) override {
@@ -70,73 +74,62 @@ class Sgd final : public UpdateRule {
   }
 
  private:
-  double weight_decay_ = 0;
-  bool maximize_ = false;
-  double momentum_ = 0;
-  double dampening_ = 0;
-  bool nesterov_ = false;
+  double weight_decay_;
+  bool maximize_;
+  double momentum_;
+  double dampening_;
+  bool nesterov_;
 };
 
-/// With decoupled weight decay, it is AdamW.
-template <bool kDecouplesDecay>
-class Adam final : public UpdateRule {
+class Adam : public FusedRule {
  public:
-  void read(const Options& options) override {
-    lr = options.get("lr", lr, kNotNegative);
-    weight_decay_ = options.get("weight_decay", weight_decay_, kNotNegative);
-    maximize_ = options.get("maximize", maximize_);
-    betas_ = options.get("betas", betas_,
-                         {.low = 0, .high = 1, .excludes_high = true});
+  explicit Adam(const Options& options, bool decouples_decay = false)
+      : decouples_decay_(decouples_decay),
+        weight_decay_(options.get("weight_decay", decouples_decay ? 1e-2 : 0,
+                                  kNotNegative)),
+        maximize_(options.get("maximize", false)),
+        betas_(options.get<std::vector<double>>(
+            "betas", {0.9, 0.999},
+            {.low = 0, .high = 1, .excludes_high = true})),
+        eps_(options.get("eps", 1e-8, kNotNegative)),
+        amsgrad_(options.get("amsgrad", false)) {
     if (betas_.size() != 2) {
       options["betas"].fail(
           fmt::format("expected two numbers, found {}", betas_.size()));
     }
-    eps_ = options.get("eps", eps_, kNotNegative);
-    amsgrad_ = options.get("amsgrad", amsgrad_);
   }
 
-  std::vector<std::string> state_names() const override {
-    return {"step", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
-  }
-
-  void update(std::span<TrainedParameter* const> parameters,
-              const std::optional<at::Tensor>& skip) const override {
-    FusedArguments arguments;
-    TensorRow steps, averages, squares, largest_squares;
-    for (TrainedParameter* parameter : parameters) {
-      auto& state = parameter->state;
-      if (!state[kStep].defined()) {
-        state[kStep] =
-            at::zeros({}, parameter->value.options().dtype(at::kFloat));
-      }
-      if (state[kStep].device() != parameter->value.device()) {
-        state[kStep] = state[kStep].to(parameter->value.device());
-      }
-      steps.push_back(state[kStep]);
-
-      arguments.add(parameter->value);
-      averages.push_back(arguments.matching(state[kAverage]));
-      squares.push_back(arguments.matching(state[kSquare]));
-      if (amsgrad_) {
-        largest_squares.push_back(arguments.matching(state[kLargestSquare]));
-      }
+  NamedTensors initial_state(const at::Tensor& parameter) const override {
+    NamedTensors state = {
+        {"step", at::zeros({}, parameter.options().dtype(at::kFloat))},
+        {"exp_avg", at::zeros_like(parameter)},
+        {"exp_avg_sq", at::zeros_like(parameter)}};
+    if (amsgrad_) {
+      state.insert("max_exp_avg_sq", at::zeros_like(parameter));
     }
+    return state;
+  }
+
+  void update(Update& update) override {
+    const at::TensorList steps = update.state("step");
+    const std::optional<at::Tensor> skip = flag_of(update);
     count_step(steps, skip);
 
-    const at::Tensor& first = arguments.parameters.front();
+    const at::Tensor& first = update.parameters().front();
     if (Tuning::current() != nullptr && first.is_cpu() &&
         first.scalar_type() == at::kFloat && !amsgrad_ && !skip) {
-      update_on_tuned_path(arguments, steps, averages, squares);
-      arguments.write_back();
+      update_on_tuned_path(update);
       return;
     }
 
-    const auto kernel = kDecouplesDecay ? at::_ops::_fused_adamw_::call
-                                        : at::_ops::_fused_adam_::call;
-    kernel(arguments.parameters, arguments.gradients, averages, squares,
-           largest_squares, steps, lr, betas_[0], betas_[1], weight_decay_,
-           eps_, amsgrad_, maximize_, std::nullopt, skip);
-    arguments.write_back();
+    const auto kernel = decouples_decay_ ? at::_ops::_fused_adamw_::call
+                                         : at::_ops::_fused_adam_::call;
+    kernel(update.parameters(), update.gradients(), update.state("exp_avg"),
+           update.state("exp_avg_sq"),
+           amsgrad_ ? at::TensorList(update.state("max_exp_avg_sq"))
+                    : at::TensorList(),
+           steps, update.lr(), betas_[0], betas_[1], weight_decay_, eps_,
+           amsgrad_, maximize_, std::nullopt, skip);
   }
 
   bool set_momentum(double momentum) override {
@@ -145,17 +138,14 @@ class Adam final : public UpdateRule {
   }
 
  private:
-  /// The positions in state_names().
-  enum : uint8_t { kStep, kAverage, kSquare, kLargestSquare };
-
-  AdamFactors factors_at(double step) const {
+  AdamFactors factors_at(double step, double lr) const {
     const auto single = [](double number) {
       return static_cast<float>(number);
     };
     return {
         .gradient_sign = maximize_ ? -1.0F : 1.0F,
-        .weight_in_gradient = kDecouplesDecay ? 0 : single(weight_decay_),
-        .weight_kept = kDecouplesDecay ? single(1 - (lr * weight_decay_)) : 1,
+        .weight_in_gradient = decouples_decay_ ? 0 : single(weight_decay_),
+        .weight_kept = decouples_decay_ ? single(1 - (lr * weight_decay_)) : 1,
         .one_minus_beta1 = single(1 - betas_[0]),
         .beta2 = single(betas_[1]),
         .one_minus_beta2 = single(1 - betas_[1]),
@@ -165,20 +155,22 @@ class Adam final : public UpdateRule {
   }
 
   /// For small parameters, LibTorch's kernel takes longer to start than to run.
-  void update_on_tuned_path(const FusedArguments& arguments,
-                            at::TensorList steps, at::TensorList averages,
-                            at::TensorList squares) const {
+  void update_on_tuned_path(const Update& update) const {
+    const at::TensorList steps = update.state("step");
+    const at::TensorList averages = update.state("exp_avg");
+    const at::TensorList squares = update.state("exp_avg_sq");
+
     AdamFactors factors{};
     float latest_step = 0;
     for (size_t i = 0; i < steps.size(); ++i) {
       const float step = *steps[i].const_data_ptr<float>();
       if (std::exchange(latest_step, step) != step) {
-        factors = factors_at(step);
+        factors = factors_at(step, update.lr());
       }
 
       const AdamArrays arrays{
-          .weights = arguments.parameters[i].data_ptr<float>(),
-          .gradients = arguments.gradients[i].const_data_ptr<float>(),
+          .weights = update.parameters()[i].data_ptr<float>(),
+          .gradients = update.gradients()[i].const_data_ptr<float>(),
           .averages = averages[i].data_ptr<float>(),
           .squares = squares[i].data_ptr<float>()};
       const int64_t count = averages[i].numel();
@@ -204,29 +196,29 @@ class Adam final : public UpdateRule {
     }
   }
 
-  double weight_decay_ = kDecouplesDecay ? 1e-2 : 0;
-  bool maximize_ = false;
-  std::vector<double> betas_ = {0.9, 0.999};
-  double eps_ = 1e-8;
-  bool amsgrad_ = false;
+  bool decouples_decay_;
+  double weight_decay_;
+  bool maximize_;
+  std::vector<double> betas_;
+  double eps_;
+  bool amsgrad_;
 };
 
-template <typename Rule>
-std::unique_ptr<UpdateRule> make_rule(const UpdateRule* like) {
-  return like == nullptr
-             ? std::make_unique<Rule>()
-             : std::make_unique<Rule>(static_cast<const Rule&>(*like));
-}
+class AdamW final : public Adam {
+ public:
+  explicit AdamW(const Options& options)
+      : Adam(options, /*decouples_decay=*/true) {}
+};
 
-constexpr auto kUpdateRules = std::to_array<UpdateRuleKind>({
-    {"adam", "Adam", make_rule<Adam<false>>},
-    {"adamw", "AdamW", make_rule<Adam<true>>},
-    {"sgd", "SGD", make_rule<Sgd>},
-});
+constexpr std::array kUpdateRules = {
+    BuiltIn::of<Adam>("adam"),
+    BuiltIn::of<AdamW>("adamw"),
+    BuiltIn::of<SGD>("sgd"),
+};
 
 }  // namespace
 
-std::span<const UpdateRuleKind> update_rule_kinds() {
+std::span<const BuiltIn> built_in_rules() {
   return kUpdateRules;
 }
 

@@ -1,4 +1,4 @@
-// The things that a plugin can be.
+// The things that a plugin can be, besides an UpdateRule and an LrCurve.
 //
 // Built plugins depend on these classes' virtual tables, so nothing here can
 // ever be added, moved or removed. Later abilities arrive through extension().
@@ -10,36 +10,17 @@
 #include <levin/core/api.h>
 #include <levin/core/batch.h>
 #include <levin/core/group.h>
+#include <levin/core/plugin_base.h>
 #include <levin/core/state_dict.h>
 #include <levin/core/step.h>
+#include <levin/optim/lr_curve.h>
+#include <levin/optim/update_rule.h>
 #include <levin/plugin/hooks.h>
 #include <levin/plugin/term.h>
 
 namespace levin {
 
 class Context;
-
-enum class PluginKind : uint8_t {
-  kRegularizer,
-  kLoss,
-  kMetric,
-  kCallback,
-  kLogger,
-};
-
-/// What all plugins have in common. Each also needs a static name(), and a
-/// constructor from (const Options&) or (const Options&, const Context&).
-class LEVIN_API Plugin {
- public:
-  virtual ~Plugin();
-
-  /// Whatever must survive a resume.
-  virtual void save(StateDict&) const {}
-  virtual void load(const StateDict&) {}
-
-  /// The plugin's implementation of a further interface, or null.
-  virtual void* extension(std::string_view /*id*/) { return nullptr; }
-};
 
 /// A penalty that is added to the loss.
 class LEVIN_API Regularizer : public Plugin {

@@ -62,6 +62,22 @@ std::shared_ptr<detail::PluginUpdater> updater_of(
   return kept;
 }
 
+void check_can_recompute(const Optimizer& optimizer, const detail::Host& host,
+                         bool has_function) {
+  if (!has_function) {
+    throw Error(fmt::format(
+        "{} evaluates the loss many times. Give minimize() a function that "
+        "computes it again",
+        optimizer.name()));
+  }
+  if (host.scaler->is_enabled()) {
+    throw Error(fmt::format(
+        "{} evaluates the loss many times, so it cannot be used with the "
+        "precision \"16-mixed\"",
+        optimizer.name()));
+  }
+}
+
 }  // namespace
 
 Context detail::root_context(Host host, const NamedTensors& parameters) {
@@ -154,15 +170,47 @@ void Context::claim(const Network& network) const {
 
 void Context::minimize(Optimizer& optimizer, const at::Tensor& loss,
                        double weight) const {
+  minimize(optimizer, loss, weight, nullptr);
+}
+
+void Context::minimize(Optimizer& optimizer, const at::Tensor& loss,
+                       double weight,
+                       const std::function<at::Tensor()>& recompute) const {
+  const bool needs_closure = optimizer.parts().algorithm->needs_closure();
+  if (needs_closure) {
+    check_can_recompute(optimizer, *data_->host, recompute || !loss.defined());
+    detail::refuse_to_compile(detail::kUsesClosure);
+  }
+
   const auto kept = updater_of(optimizer, data_->host);
+  const auto check = [this](const at::Tensor& value) {
+    data_->host->finite->check(
+        value, "the loss of its own optimizer is {value}", data_->path);
+  };
   detail::watch_gradients(optimizer.parameters());
   kept->updater.begin_window(optimizer);
   if (loss.defined()) {
-    data_->host->finite->check(loss, "the loss of its own optimizer is {value}",
-                               data_->path);
+    check(loss);
     kept->updater.accumulate(loss, weight, /*ends_window=*/true);
   }
 
+  if (needs_closure) {
+    // The first evaluation has been done. A rank without data only joins in.
+    kept->updater.step(optimizer, [&, is_first = true]() mutable {
+      if (std::exchange(is_first, false)) {
+        return loss;
+      }
+      optimizer.zero_grad();
+      at::Tensor again = loss.defined() ? recompute() : loss;
+      if (again.defined()) {
+        check(again);
+        kept->updater.backward(again);
+      }
+      return again;
+    });
+    optimizer.zero_grad();
+    return;
+  }
   detail::on_host({"a plugin's update", detail::Timing::kInPlace, kept.get()},
                   [kept, optimizer] {
                     Optimizer handle = optimizer;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -65,6 +66,11 @@ class LEVIN_API Context {
   /// data passes an undefined loss.
   void minimize(Optimizer& optimizer, const at::Tensor& loss,
                 double weight) const;
+
+  /// The same, for any optimizer. One that evaluates the loss many times, such
+  /// as L-BFGS, calls `recompute` to get it for the weights as they are then.
+  void minimize(Optimizer& optimizer, const at::Tensor& loss, double weight,
+                const std::function<at::Tensor()>& recompute) const;
 
   /// A context for terms on a plugin's own objective. In it, `network` is
   /// offered as `name`, and is what parameters() gives.

@@ -31,10 +31,16 @@ using OptionTable = std::vector<OptionInfo>;
 
 namespace detail {
 
+/// These are constructed before there is a run, and so without a Context.
+template <typename T>
+concept IsRuleOrCurve =
+    std::derived_from<T, UpdateRule> || std::derived_from<T, LrCurve>;
+
 template <typename T>
 concept HasBehaviour =
-    std::derived_from<T, Regularizer> || std::derived_from<T, Loss> ||
-    std::derived_from<T, Metric> || std::derived_from<T, Callback>;
+    IsRuleOrCurve<T> || std::derived_from<T, Regularizer> ||
+    std::derived_from<T, Loss> || std::derived_from<T, Metric> ||
+    std::derived_from<T, Callback>;
 
 template <typename T>
 concept HasName = requires {
@@ -68,11 +74,21 @@ consteval bool check_plugin_class() {
   if constexpr (!HasBehaviour<T>) {
     static_assert(HasBehaviour<T>,
                   "a plugin must derive publicly from levin::Regularizer, "
-                  "Loss, Metric or Callback");
+                  "Loss, Metric, Callback, Logger, UpdateRule or LrCurve");
   } else if constexpr (!HasName<T>) {
     static_assert(
         HasName<T>,
         "a plugin needs a public `static constexpr std::string_view name()`");
+  } else if constexpr (IsRuleOrCurve<T> && std::is_abstract_v<T>) {
+    static_assert(!std::is_abstract_v<T>,
+                  "an optimizer must override update(), and a scheduler lr(), "
+                  "with the base's signature");
+  } else if constexpr (IsRuleOrCurve<T> &&
+                       std::constructible_from<T, const Options&,
+                                               const Context&>) {
+    static_assert(!IsRuleOrCurve<T>,
+                  "the constructor of an optimizer or a scheduler takes "
+                  "(const levin::Options&), without a Context");
   } else if constexpr (std::is_abstract_v<T>) {
     static_assert(!std::is_abstract_v<T>,
                   "a plugin must override compute(), and a metric also "
@@ -124,6 +140,15 @@ constexpr Entry entry_of() {
 }
 
 template <typename T>
+constexpr std::string_view example_of() {
+  if constexpr (requires { T::example_options(); }) {
+    return T::example_options();
+  } else {
+    return {};
+  }
+}
+
+template <typename T>
 consteval Record record_of(std::string_view entry_symbol) {
   if constexpr (check_plugin_class<T>()) {
     return make_record(T::kKind, T::name(), entry_symbol);
@@ -137,13 +162,17 @@ consteval Record record_of(std::string_view entry_symbol) {
 
 /// Exports a class as a plugin. Use it once for each class, outside any
 /// namespace. Being exported keeps the record through --gc-sections, and being
-/// loaded keeps it through strip.
+/// loaded keeps it through strip. An Entry cannot grow, so what came later has
+/// a symbol of its own.
 #define LEVIN_PLUGIN(Class)                                            \
   extern "C" {                                                         \
   LEVIN_API extern const ::levin::detail::Entry levin_entry_##Class;   \
   LEVIN_API extern const ::levin::detail::Record levin_record_##Class; \
   const ::levin::detail::Entry levin_entry_##Class =                   \
       ::levin::detail::entry_of<Class>();                              \
+  LEVIN_API extern const ::std::string_view levin_example_##Class;     \
+  const ::std::string_view levin_example_##Class =                     \
+      ::levin::detail::example_of<Class>();                            \
   __attribute__((used, section(LEVIN_RECORD_SECTION)))                 \
   const ::levin::detail::Record levin_record_##Class =                 \
       ::levin::detail::record_of<Class>("levin_entry_" #Class);        \

@@ -1,8 +1,43 @@
 #include <fmt/format.h>
 
+#include <levin/plugin/context_data.h>
 #include <levin/plugin/factory.h>
 
 namespace levin::detail {
+namespace {
+
+// NOLINTNEXTLINE(*-avoid-non-const-global-variables)
+thread_local const CatalogScope* innermost_scope = nullptr;
+
+}  // namespace
+
+CatalogScope::CatalogScope(std::shared_ptr<const Catalog> catalog)
+    : catalog_(std::move(catalog)),
+      outer_(std::exchange(innermost_scope, this)) {}
+
+CatalogScope::~CatalogScope() {
+  innermost_scope = outer_;
+}
+
+std::shared_ptr<const Catalog> CatalogScope::current() {
+  return innermost_scope == nullptr ? nullptr : innermost_scope->catalog_;
+}
+
+PluginFinder finder_for(std::shared_ptr<const Catalog> catalog) {
+  return [catalog = std::move(catalog)](PluginKind kind,
+                                        std::string_view name) -> Maker {
+    // These kinds never see their context, so it needs only the catalog.
+    Host host;
+    host.catalog = catalog;
+    const Context context = root_context(host, NamedTensors());
+    const PluginFactory factory = catalog->find(kind, name);
+    return {.name = factory.name,
+            .title = factory.title(factory.name),
+            .create = [factory, context](const Options& options) {
+              return construct(factory, options, context);
+            }};
+  };
+}
 
 std::string PluginFactory::title(std::string_view label) const {
   return fmt::format("{} \"{}\"{} ({})", name_of(kind), name,
@@ -14,6 +49,7 @@ std::shared_ptr<Plugin> construct(const PluginFactory& factory,
                                   const Options& options,
                                   const Context& context) {
   options.keys();  // fails unless it is an object
+  const CatalogScope scope(context.data().host->catalog);
   std::shared_ptr<Plugin> plugin;
   try {
     plugin = factory.create(options, context);

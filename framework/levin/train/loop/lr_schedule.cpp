@@ -16,8 +16,8 @@ LrSchedule::Event awaited_event(const SchedulerConfig& config) {
 
 void LrSchedule::on(Event event) const {
   for (const Optimizer& optimizer : optimizers_) {
-    if (auto& scheduler = optimizer.parts().scheduler) {
-      step_if_due(*scheduler, event);
+    if (auto& schedulers = optimizer.parts().scheduler) {
+      schedulers->for_each([&](Scheduler& one) { step_if_due(one, event); });
     }
   }
 }
@@ -39,11 +39,15 @@ void LrSchedule::step_if_due(Scheduler& scheduler, Event event) const {
 }
 
 void LrSchedule::check_monitor() const {
+  const auto check = [this](const Scheduler& scheduler) {
+    const SchedulerConfig& config = scheduler.config();
+    if (!config.monitor.empty()) {
+      metrics_.require(config.monitor, config.place["monitor"]);
+    }
+  };
   for (const Optimizer& optimizer : optimizers_) {
-    const auto& scheduler = optimizer.parts().scheduler;
-    if (scheduler && !scheduler->config().monitor.empty()) {
-      metrics_.require(scheduler->config().monitor,
-                       scheduler->config().place["monitor"]);
+    if (auto& schedulers = optimizer.parts().scheduler) {
+      schedulers->for_each(check);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <levin/core/pattern.h>
 #include <levin/core/tensors.h>
+#include <levin/loader/plugin_catalog.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/plugin/context_data.h>
 #include <levin/support/text.h>
@@ -57,6 +58,10 @@ void OptimizerSet::configure(Trainable& model, const Context& context) {
           "register_module, and its tensors with register_parameter");
     }
     optimizer.zero_grad();
+    optimizer.parts().algorithm->check_parameters();
+    if (!optimizer.parts().plugins) {
+      optimizer.parts().plugins = finder_for(config_.registry.catalog());
+    }
   }
   if (model.automatic_optimization()) {
     check_suit_automatic(context.parameters());
@@ -67,7 +72,7 @@ void OptimizerSet::add_shared_scheduler(const SchedulerConfig& scheduler) {
   const bool is_listed = config_.json.contains("optimizers");
   bool is_used = false;
   for (const Optimizer& optimizer : optimizers_) {
-    if (!optimizer.parts().scheduler &&
+    if (optimizer.parts().has_unscheduled_group() &&
         (is_listed || optimizers_.size() == 1)) {
       optimizer.parts().set_scheduler(scheduler);
       is_used = true;
@@ -75,9 +80,10 @@ void OptimizerSet::add_shared_scheduler(const SchedulerConfig& scheduler) {
   }
   if (!is_used) {
     scheduler.place.fail(
-        is_listed ? "would be ignored, since every optimizer has its own"
-                  : "needs configure_optimizers to return one optimizer "
-                    "without a scheduler");
+        has_used_config_
+            ? "would be ignored, since every optimizer or group has its own"
+            : "needs configure_optimizers to return one optimizer "
+              "without a scheduler");
   }
 }
 
@@ -117,7 +123,8 @@ std::vector<Optimizer> OptimizerSet::from_config(
   std::vector<OptimizerEntry> entries = config_.optimizers;
   if (entries.empty()) {
     entries.push_back(
-        {.optimizer = OptimizerConfig(config_.json["optimizer"])});
+        {.optimizer = OptimizerConfig(config_.json["optimizer"],
+                                      finder_for(config_.registry.catalog()))});
   }
 
   const std::vector<NamedTensors> shares = share_out(parameters, entries);
@@ -127,8 +134,8 @@ std::vector<Optimizer> OptimizerSet::from_config(
       config_.json["optimizers"].items()[i].fail(
           "the other optimizers have taken all parameters");
     }
-    const auto parts = std::make_shared<OptimizerParts>(
-        make_algorithm(entries[i].optimizer, shares[i]));
+    const auto parts =
+        std::make_shared<OptimizerParts>(entries[i].optimizer, shares[i]);
     if (const auto& scheduler = entries[i].lr_scheduler) {
       parts->set_scheduler(*scheduler);
     }
@@ -140,9 +147,7 @@ std::vector<Optimizer> OptimizerSet::from_config(
 void OptimizerSet::plan_schedulers(std::optional<int64_t> epochs,
                                    std::optional<int64_t> steps) const {
   for (const Optimizer& optimizer : optimizers_) {
-    if (auto& scheduler = optimizer.parts().scheduler) {
-      scheduler->plan(epochs, steps);
-    }
+    optimizer.parts().plan({.epochs = epochs, .steps = steps});
   }
 }
 
