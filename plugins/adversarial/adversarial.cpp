@@ -48,6 +48,23 @@ levin::Network take_adversary(const levin::Options& spec,
   return network;
 }
 
+levin::Options optimizer_spec(const levin::Options& options) {
+  if (options.contains("optimizers")) {
+    if (options.contains("optimizer")) {
+      options["optimizers"].fail(
+          R"(cannot stand beside "optimizer". Move that into the list)");
+    }
+    return options["optimizers"];
+  }
+  for (const auto& group : options["optimizer"]["groups"].items()) {
+    if (group.contains("lr_scheduler")) {
+      group["lr_scheduler"].fail(
+          "would be ignored, since nothing steps an adversary's scheduler");
+    }
+  }
+  return options["optimizer"];
+}
+
 class Adversarial final : public levin::AdversarialLoss {
  public:
   static constexpr std::string_view name() { return "adversarial"; }
@@ -64,6 +81,8 @@ class Adversarial final : public levin::AdversarialLoss {
              "Required."},
             {"optimizer", "object", "",
              "The adversary's, written as the config's own. Unset, Adam."},
+            {"optimizers", "list", "",
+             "Several in its place, written as the config's own list."},
             {"real_field", "string", R"("x")",
              "The batch field with the real samples."},
             {"condition_field", "string", "",
@@ -97,7 +116,7 @@ class Adversarial final : public levin::AdversarialLoss {
   Adversarial(const levin::Options& options, const levin::Context& context)
       : context_(context),
         adversary_(take_adversary(options["adversary"], context)),
-        optimizer_(options["optimizer"], adversary_.parameters),
+        optimizer_(optimizer_spec(options), adversary_.parameters),
         criteria_(options),
         real_field_(options.get("real_field", "x")),
         condition_field_(options.find<std::string>("condition_field")),
@@ -106,14 +125,7 @@ class Adversarial final : public levin::AdversarialLoss {
         steps_(options.get<int64_t>("adversary_steps", 1,
                                     levin::Range::at_least(1))),
         splits_batch_(options.get("split_batch", false)),
-        penalties_(options, nested_context()) {
-    for (const auto& group : options["optimizer"]["groups"].items()) {
-      if (group.contains("lr_scheduler")) {
-        group["lr_scheduler"].fail(
-            "would be ignored, since nothing steps an adversary's scheduler");
-      }
-    }
-  }
+        penalties_(options, nested_context()) {}
 
   at::Tensor train_adv(const at::Tensor& fake, const at::Tensor& real,
                        const at::Tensor& condition) override {

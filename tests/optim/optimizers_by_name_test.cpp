@@ -1,5 +1,7 @@
 // The shipped optimizer plugins, several optimizers, and a schedule for each
 // group, against PyTorch and with the rest of a run.
+#include <levin/plugins/adversarial.h>
+
 #include "regressor.h"
 #include "support/training.h"
 
@@ -259,6 +261,45 @@ TEST_CASE(
   CHECK(gap(plain, torch::view_as_real(
                        after_steps(torch::zeros({3, 2}, at::kComplexFloat),
                                    torch::view_as_complex(gradient)))) == 0);
+}
+
+TEST_CASE("a list that is joined into one optimizer steps as the list does") {
+  const Options config = quiet(R"({"optimizers": [
+      {"name": "muon", "parameters": "*.weight"},
+      {"name": "adamw", "groups": [{"parameters": "rare", "options": {"lr": 0.1}}]}]})");
+  struct Joining : Regressor {
+    std::vector<levin::Optimizer> configure_optimizers() override {
+      return {levin::Optimizer(list, named_parameters())};
+    }
+    Options list;
+  } joined;
+  joined.list = config["optimizers"];
+  fit_from_reference(joined, quiet());
+  Regressor listed;
+  fit_from_reference(listed, config);
+  CHECK(weight_gap(joined, listed) == 0);
+
+  // That is how muon can train an adversary that has biases.
+  const Options options = json(R"({
+      "adversary": {"name": "mlp", "options": {"in_features": 1}},
+      "optimizers": [{"name": "muon", "parameters": "*.weight"}, {}]})");
+  const auto make = [](const Options& given) {
+    return levin::Registry().create<levin::AdversarialLoss>("adversarial",
+                                                            given);
+  };
+  const auto loss = make(options);
+  CHECK(loss->optimizer().name() == "muon + adam");
+  const auto train = [&] {
+    return loss->train_adv(torch::ones({2, 1}), -torch::ones({2, 1}))
+        .item<double>();
+  };
+  const double first = train();
+  CHECK(train() < first);
+  CHECK_THROWS_WITH(make(options.with("optimizers[1].parameters", "0.bias")),
+                    ContainsSubstring("no entry takes"));
+  CHECK_THROWS_WITH(
+      make(options.with("optimizers[1].lr_scheduler.name", "constant")),
+      ContainsSubstring("optimizers[1].lr_scheduler: cannot be used"));
 }
 
 TEST_CASE("lr_monitor logs a plugin's rates under PyTorch's name for it") {

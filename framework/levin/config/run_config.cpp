@@ -18,22 +18,6 @@ Names read_stages(const Options& entry) {
   return stages;
 }
 
-OptimizerEntry read_optimizer_entry(const Options& entry,
-                                    const PluginFinder& plugins) {
-  // They come first, since the optimizer rejects the keys that are left.
-  const bool has_patterns = entry.contains("parameters");
-  const bool has_scheduler = entry.contains("lr_scheduler");
-
-  OptimizerEntry parsed{.optimizer = OptimizerConfig(entry, plugins)};
-  if (has_patterns) {
-    parsed.patterns = entry["parameters"];
-  }
-  if (has_scheduler) {
-    parsed.lr_scheduler.emplace(entry["lr_scheduler"], plugins);
-  }
-  return parsed;
-}
-
 }  // namespace
 
 MetricConfig::MetricConfig(const Options& entry, const Catalog& catalog)
@@ -139,20 +123,7 @@ void RunConfig::read_optimizers() {
   if (!optimizers.empty()) {
     list.fail(R"(cannot stand beside "optimizer". Move that into the list)");
   }
-  if (list.items().empty()) {
-    list.fail("expected at least one optimizer, found an empty list");
-  }
-  for (const Options& entry : list.items()) {
-    const OptimizerEntry parsed = read_optimizer_entry(entry, finder);
-    if (!parsed.patterns &&
-        !std::ranges::all_of(optimizers, [](const OptimizerEntry& earlier) {
-          return earlier.patterns.has_value();
-        })) {
-      entry.fail(
-          R"(needs "parameters", since an earlier entry takes the rest)");
-    }
-    optimizers.push_back(parsed);
-  }
+  optimizers = read_optimizer_list(list, finder);
 }
 
 bool RunConfig::lists_callback(std::string_view name) const {

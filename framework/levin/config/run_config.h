@@ -10,8 +10,7 @@
 #include <levin/config/trainer_config.h>
 #include <levin/loader/registry.h>
 #include <levin/objective/term_config.h>
-#include <levin/optim/optimizer_config.h>
-#include <levin/optim/scheduler_config.h>
+#include <levin/optim/optimizer_list.h>
 
 namespace levin::detail {
 
@@ -22,15 +21,6 @@ struct MetricConfig {
   PluginSpec plugin;
   bool on_step;
   std::vector<std::string> stages;  // among "train", "val" and "test"
-};
-
-/// An optimizer of the config, with what only an entry of "optimizers" can
-/// have.
-struct OptimizerEntry {
-  OptimizerConfig optimizer;
-  /// Without patterns, it takes all that the other entries leave.
-  std::optional<Options> patterns{};
-  std::optional<SchedulerConfig> lr_scheduler{};
 };
 
 /// An entry of "plugin_paths".

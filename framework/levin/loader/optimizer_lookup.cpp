@@ -2,7 +2,7 @@
 #include <levin/compile/host_calls.h>
 #include <levin/loader/plugin_catalog.h>
 #include <levin/loader/registry.h>
-#include <levin/optim/optimizer_config.h>
+#include <levin/optim/optimizer_list.h>
 #include <levin/optim/optimizer_parts.h>
 
 namespace levin {
@@ -27,8 +27,13 @@ detail::PluginFinder or_default(const detail::PluginFinder& plugins) {
 
 Optimizer::Optimizer(const Options& spec, const NamedTensors& parameters) {
   const detail::PluginFinder plugins = current_plugins();
-  parts_ = std::make_shared<detail::OptimizerParts>(
-      detail::OptimizerConfig(spec, or_default(plugins)), parameters);
+  if (spec.type() == Options::Type::kList) {
+    parts_ = std::make_shared<detail::OptimizerParts>(
+        detail::join_optimizers(spec, parameters, or_default(plugins)));
+  } else {
+    parts_ = std::make_shared<detail::OptimizerParts>(
+        detail::OptimizerConfig(spec, or_default(plugins)), parameters);
+  }
   parts_->plugins = plugins;
   parts_->algorithm->check_parameters();
 }

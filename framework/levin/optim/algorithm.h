@@ -12,8 +12,6 @@ class Optimizer;
 
 namespace levin::detail {
 
-struct OptimizerConfig;
-
 using Closure = std::function<at::Tensor()>;
 
 /// Why a step with a closure is not compiled.
@@ -76,9 +74,6 @@ class Algorithm {
   virtual void save(StateDict& state) const = 0;
   virtual void load(const StateDict& state, Ownership ownership) = 0;
 };
-
-std::unique_ptr<Algorithm> make_algorithm(const OptimizerConfig& config,
-                                          const NamedTensors& parameters);
 
 std::unique_ptr<Algorithm> adapt_torch_optimizer(
     std::shared_ptr<torch::optim::Optimizer> optimizer,

@@ -4,6 +4,7 @@
 #include <c10/core/GradMode.h>
 #include <c10/util/Type.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <levin/core/error.h>
 #include <levin/core/pattern.h>
@@ -81,25 +82,19 @@ std::string rule_prefix(size_t group) {
 
 class GroupedAlgorithm final : public Algorithm {
  public:
-  GroupedAlgorithm(const OptimizerConfig& config,
-                   const NamedTensors& parameters) {
-    // A parameter belongs to the first group whose pattern matches it.
-    NamedTensors rest = without_repeats(parameters);
-    for (const auto& group : config.groups) {
-      const auto others =
-          without(rest, select_by_name(parameters, group.patterns));
-      if (others.size() == rest.size()) {
-        group.patterns.fail("earlier groups have taken all that this matches");
-      }
-      groups_.emplace_back(config.maker, group.settings, without(rest, others));
-      rest = others;
-    }
-    if (!rest.is_empty() || groups_.empty()) {
-      groups_.emplace(groups_.begin(), config.maker, config.settings, rest);
-    }
-  }
+  explicit GroupedAlgorithm(std::vector<ParameterGroup> groups)
+      : groups_(std::move(groups)) {}
 
-  std::string name() const override { return groups_.front().maker().name; }
+  /// The groups of a joined list have several names, as in "muon + adamw".
+  std::string name() const override {
+    std::vector<std::string> names;
+    for (const ParameterGroup& group : groups_) {
+      if (names.empty() || names.back() != group.maker().name) {
+        names.push_back(group.maker().name);
+      }
+    }
+    return fmt::format("{}", fmt::join(names, " + "));
+  }
 
   std::string class_name() const override {
     const UpdateRule& rule = groups_.front().rule();
@@ -217,9 +212,27 @@ class GroupedAlgorithm final : public Algorithm {
 
 }  // namespace
 
-std::unique_ptr<Algorithm> make_algorithm(const OptimizerConfig& config,
-                                          const NamedTensors& parameters) {
-  return std::make_unique<GroupedAlgorithm>(config, parameters);
+std::vector<ParameterGroup> make_groups(const OptimizerConfig& config,
+                                        const NamedTensors& parameters) {
+  std::vector<ParameterGroup> groups;
+  NamedTensors rest = without_repeats(parameters);
+  for (const auto& group : config.groups) {
+    const auto others =
+        without(rest, select_by_name(parameters, group.patterns));
+    if (others.size() == rest.size()) {
+      group.patterns.fail("earlier groups have taken all that this matches");
+    }
+    groups.emplace_back(config.maker, group.settings, without(rest, others));
+    rest = others;
+  }
+  if (!rest.is_empty() || groups.empty()) {
+    groups.emplace(groups.begin(), config.maker, config.settings, rest);
+  }
+  return groups;
+}
+
+std::unique_ptr<Algorithm> make_algorithm(std::vector<ParameterGroup> groups) {
+  return std::make_unique<GroupedAlgorithm>(std::move(groups));
 }
 
 }  // namespace levin::detail

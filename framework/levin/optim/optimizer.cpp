@@ -6,6 +6,7 @@
 #include <levin/optim/optimizer.h>
 #include <levin/optim/optimizer_config.h>
 #include <levin/optim/optimizer_parts.h>
+#include <levin/optim/parameter_group.h>
 
 namespace levin {
 namespace {
@@ -41,7 +42,7 @@ detail::OptimizerParts::OptimizerParts(std::unique_ptr<Algorithm> algorithm)
 
 detail::OptimizerParts::OptimizerParts(const OptimizerConfig& config,
                                        const NamedTensors& parameters)
-    : OptimizerParts(make_algorithm(config, parameters)) {
+    : OptimizerParts(make_algorithm(make_groups(config, parameters))) {
   // The parameters that no group matches are the first group, if there are any.
   size_t group = initial_lrs.size() - config.groups.size();
   for (const auto& entry : config.groups) {

@@ -12,10 +12,10 @@ OptimizerConfig::Settings read_settings(const Maker& maker,
   return {.options = resolved_copy(options), .lr = lr};
 }
 
-OptimizerConfig::ParameterGroup read_group(const Options& group,
-                                           const Options& shared,
-                                           const Maker& maker,
-                                           const PluginFinder& plugins) {
+OptimizerConfig::GroupEntry read_group(const Options& group,
+                                       const Options& shared,
+                                       const Maker& maker,
+                                       const PluginFinder& plugins) {
   const Options patterns = group["parameters"];
   if (patterns.type() != Options::Type::kList) {
     patterns.as<std::string>();  // fails if it is missing
@@ -27,8 +27,8 @@ OptimizerConfig::ParameterGroup read_group(const Options& group,
   const Options options =
       own.has_value() ? own.merged(shared).merged(own) : shared.merged({});
 
-  OptimizerConfig::ParameterGroup parsed{
-      .patterns = patterns, .settings = read_settings(maker, options)};
+  OptimizerConfig::GroupEntry parsed{.patterns = patterns,
+                                     .settings = read_settings(maker, options)};
   if (group.contains("lr_scheduler")) {
     parsed.lr_scheduler.emplace(group["lr_scheduler"], plugins);
   }

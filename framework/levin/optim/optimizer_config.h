@@ -22,7 +22,7 @@ struct OptimizerConfig {
     double lr;
   };
 
-  struct ParameterGroup {
+  struct GroupEntry {
     Options patterns;
     Settings settings;
     std::optional<SchedulerConfig> lr_scheduler{};
@@ -32,7 +32,7 @@ struct OptimizerConfig {
 
   /// For the parameters that no group matches.
   Settings settings;
-  std::vector<ParameterGroup> groups;
+  std::vector<GroupEntry> groups;
 };
 
 std::shared_ptr<UpdateRule> make_rule(const Maker& maker,

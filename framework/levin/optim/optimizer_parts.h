@@ -12,6 +12,7 @@
 
 namespace levin::detail {
 
+struct OptimizerConfig;
 struct PluginUpdater;
 
 /// What is behind an Optimizer handle.

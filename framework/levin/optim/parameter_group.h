@@ -78,4 +78,11 @@ class ParameterGroup {
   std::optional<double> momentum_;
 };
 
+/// A parameter belongs to the first group whose pattern matches it. Those that
+/// are left over come first, as a group of their own.
+std::vector<ParameterGroup> make_groups(const OptimizerConfig& config,
+                                        const NamedTensors& parameters);
+
+std::unique_ptr<Algorithm> make_algorithm(std::vector<ParameterGroup> groups);
+
 }  // namespace levin::detail

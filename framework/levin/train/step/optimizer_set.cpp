@@ -1,41 +1,11 @@
 #include <fmt/format.h>
 
-#include <levin/core/pattern.h>
-#include <levin/core/tensors.h>
 #include <levin/loader/plugin_catalog.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/plugin/context_data.h>
-#include <levin/support/text.h>
 #include <levin/train/step/optimizer_set.h>
 
 namespace levin::detail {
-namespace {
-
-/// The parameters of each entry. One goes to the first entry whose patterns
-/// match it, or else to the entry that has no patterns.
-std::vector<NamedTensors> share_out(const NamedTensors& parameters,
-                                    std::span<const OptimizerEntry> entries) {
-  std::vector<NamedTensors> shares(entries.size());
-  NamedTensors rest = parameters;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (const auto& patterns = entries[i].patterns) {
-      const auto others = without(rest, select_by_name(parameters, *patterns));
-      shares[i] = without(rest, others);
-      if (shares[i].is_empty()) {
-        patterns->fail("earlier optimizers have taken all that this matches");
-      }
-      rest = others;
-    }
-  }
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (!entries[i].patterns) {
-      shares[i] = rest;
-    }
-  }
-  return shares;
-}
-
-}  // namespace
 
 void OptimizerSet::configure(Trainable& model, const Context& context) {
   optimizers_ = model.configure_optimizers();
@@ -96,22 +66,9 @@ void OptimizerSet::check_suit_automatic(const NamedTensors& parameters) const {
         "automatic_optimization() to return false",
         optimizers_.size(), expected == 1 ? "one" : std::to_string(expected)));
   }
-  if (!config_.json.contains("optimizers")) {
-    return;
-  }
-
-  Names untrained;
-  for (const auto& parameter :
-       without(parameters, parameters_in(optimizers_))) {
-    if (parameter->requires_grad()) {
-      untrained.push_back(parameter.key());
-    }
-  }
-  if (!untrained.empty()) {
-    config_.json["optimizers"].fail(
-        fmt::format("no entry takes {}. Add one without \"parameters\" for the "
-                    "rest, or freeze them",
-                    quoted_list(untrained)));
+  if (config_.json.contains("optimizers")) {
+    check_all_taken(parameters, parameters_in(optimizers_),
+                    config_.json["optimizers"]);
   }
 }
 
@@ -127,13 +84,10 @@ std::vector<Optimizer> OptimizerSet::from_config(
                                       finder_for(config_.registry.catalog()))});
   }
 
-  const std::vector<NamedTensors> shares = share_out(parameters, entries);
+  const std::vector<NamedTensors> shares =
+      share_out(parameters, entries, config_.json["optimizers"]);
   std::vector<Optimizer> made;
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (shares[i].is_empty() && entries.size() > 1) {
-      config_.json["optimizers"].items()[i].fail(
-          "the other optimizers have taken all parameters");
-    }
     const auto parts =
         std::make_shared<OptimizerParts>(entries[i].optimizer, shares[i]);
     if (const auto& scheduler = entries[i].lr_scheduler) {
