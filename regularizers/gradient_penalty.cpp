@@ -76,6 +76,10 @@ class GradientPenalty final : public levin::Regularizer {
          "it. Unset, it is random."}};
   }
 
+  static constexpr std::string_view example_options() {
+    return R"({"mode": "interpolated", "loss_fn": "sum_squares"})";
+  }
+
   GradientPenalty(const levin::Options& options, const levin::Context& context)
       : target_norm_(
             options.get("target_norm", 1.0, levin::Range::at_least(0))),

@@ -41,6 +41,10 @@ class KlDivergence final : public levin::Regularizer {
         regularizers::Reduce::kOption};
   }
 
+  static constexpr std::string_view example_options() {
+    return R"({"reference_field": "reference_logprobs"})";
+  }
+
   KlDivergence(const levin::Options& options, const levin::Context& context)
       : reference_(read_reference(options, context)),
         is_forward_(options.choice("direction", {"forward", "reverse"}) ==

@@ -1,6 +1,7 @@
 # The files that `levin new` writes are compiled into the tool.
 set(templates "")
-foreach(name CMakeLists.txt README.md callback.cpp loss.cpp metric.cpp regularizer.cpp)
+foreach(name CMakeLists.txt README.md callback.cpp logger.cpp loss.cpp metric.cpp optimizer.cpp
+             regularizer.cpp scheduler.cpp)
   set(path ${PROJECT_SOURCE_DIR}/plugins/template/${name})
   file(READ ${path} contents)
   string(APPEND templates "{\"${name}\", R\"template(${contents})template\"},\n")
@@ -9,7 +10,10 @@ endforeach()
 file(CONFIGURE OUTPUT templates.inc CONTENT "@templates@" @ONLY)
 
 add_executable(levin_tool
-  check.cpp inspect.cpp main.cpp new.cpp plot.cpp plugin_call.cpp plugins.cpp run.cpp)
+  check.cpp check_logger.cpp check_optimizer.cpp check_scheduler.cpp check_value.cpp
+  forbid_sockets.cpp inspect.cpp main.cpp new.cpp plot.cpp plugin_call.cpp plugins.cpp run.cpp)
+# The tool spends its time inside the library, so optimising it only slows the build.
+target_compile_options(levin_tool PRIVATE -O0)
 target_include_directories(levin_tool PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(levin_tool PRIVATE
   levin::levin CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
@@ -18,7 +22,7 @@ set_target_properties(levin_tool PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
   INSTALL_RPATH "$ORIGIN/../lib")
 if(LEVIN_JOIN_SOURCES)
-  set_target_properties(levin_tool PROPERTIES UNITY_BUILD ON)
+  set_target_properties(levin_tool PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()
 target_compile_definitions(levin_tool PRIVATE LEVIN_VERSION="${PROJECT_VERSION}")
 

@@ -1,19 +1,19 @@
-// levin plugins check: tries a plugin against what a run relies on.
+// levin plugins check, for regularizers, losses and metrics.
+#include <algorithm>
 #include <cmath>
-#include <iostream>
 
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
+#include <levin/callbacks/builtin.h>
 #include <levin/core/tensors.h>
-#include <levin/loader/plugin_file.h>
 #include <levin/plugin/context_data.h>
 #include <levin/plugin/factory.h>
 #include <levin/support/random.h>
 
-#include "commands.h"
+#include "check.h"
 #include "plugin_call.h"
 
 namespace levin::tool {
@@ -24,16 +24,52 @@ using detail::value_of;
 /// The one parameter of the model that a plugin believes it is training.
 constexpr const char* kParameter = "layer.weight";
 
-PluginInput random_input() {
+/// They differ in "y": class labels, then numbers of the output's shape, then
+/// zeros and ones of that shape.
+std::vector<PluginInput> stock_inputs() {
   const auto generator = detail::make_generator(1);
   const auto noise = [&] { return at::randn({6, 5}, generator, at::kDouble); };
-  return {.batch = {{"x", noise()},
-                    {"y", at::randint(5, {6}, generator, at::kLong)},
-                    {"reference_logprobs", noise().log_softmax(-1)},
-                    {"original_logprobs", noise().log_softmax(-1)}},
-          .step = {.loss = noise().square().mean(),
-                   .output = noise().log_softmax(-1),
-                   .weight = 6}};
+  const PluginInput labelled = {
+      .batch = {{"x", noise()},
+                {"y", at::randint(5, {6}, generator, at::kLong)},
+                {"reference_logprobs", noise().log_softmax(-1)},
+                {"original_logprobs", noise().log_softmax(-1)}},
+      .step = {.loss = noise().square().mean(),
+               .output = noise().log_softmax(-1),
+               .weight = 6}};
+
+  std::vector<PluginInput> inputs(3, labelled);
+  inputs[1].batch.set("y", noise());
+  inputs[2].batch.set("y", noise().gt(0).to(at::kDouble));
+  return inputs;
+}
+
+/// The names under which a plugin might look for a function or a network: the
+/// customary ones, and each string among its options and their defaults.
+std::vector<std::string> wanted_names(const Candidate& candidate) {
+  std::vector<std::string> names = {"forward", "teacher"};
+  for (const OptionInfo& option : candidate.factory.options) {
+    if (option.fallback.size() > 2 && option.fallback.starts_with('"')) {
+      names.emplace_back(option.fallback.substr(1, option.fallback.size() - 2));
+    }
+  }
+  const Options given = options_of(candidate.arguments);
+  for (const std::string& key : given.keys()) {
+    if (given[key].type() == Options::Type::kString) {
+      names.push_back(given.get<std::string>(key));
+    }
+  }
+  return names;
+}
+
+/// A network whose output has the shape of its input, whatever that is.
+Network scaling_by(const at::Tensor& weight) {
+  return {.forward =
+              [weight](const at::Tensor& input, const at::Tensor& /*unused*/) {
+                return NetworkOutput{
+                    .outputs = {input.mul(weight.square().mean())}};
+              },
+          .parameters = {{kParameter, weight}}};
 }
 
 PluginInput copy_of(const PluginInput& input) {
@@ -48,18 +84,13 @@ PluginInput copy_of(const PluginInput& input) {
   return copy;
 }
 
-bool is_same(const at::Tensor& a, const at::Tensor& b) {
-  return a.sizes() == b.sizes() && a.allclose(b, 0, 0, /*equal_nan=*/true);
-}
-
 /// A new instance of the plugin, with a context of its own.
 class Subject {
  public:
-  Subject(const detail::PluginFactory& factory,
-          const PluginArguments& arguments)
-      : options(options_of(arguments)),
-        context(make_context(arguments)),
-        plugin(detail::construct(factory, options, context)) {}
+  explicit Subject(const Candidate& candidate)
+      : context(stock_context(candidate)),
+        plugin(detail::construct(candidate.factory,
+                                 options_of(candidate.arguments), context)) {}
 
   /// The plugin's value. Unless told to train, a Loss stays as it is.
   at::Tensor value(const PluginInput& input, bool trains = false) const {
@@ -78,44 +109,36 @@ class Subject {
 
   at::Tensor parameter() const { return context.parameters()[kParameter]; }
 
-  Options options;
   Context context;
   std::shared_ptr<Plugin> plugin;
-
- private:
-  static Context make_context(const PluginArguments& arguments) {
-    NamedTensors parameters;
-    parameters.insert(kParameter,
-                      at::randn({3, 4}, detail::make_generator(2), at::kDouble)
-                          .requires_grad_());
-    return registry_for(arguments).context(
-        {.parameters = parameters,
-         .tensor_options = at::TensorOptions(at::kDouble)});
-  }
 };
+
+/// The user's input, or else the first stock input that the plugin takes.
+PluginInput input_for(const Candidate& candidate) {
+  if (!candidate.arguments.input.empty()) {
+    return PluginInput::load(candidate.arguments.input);
+  }
+  const auto is_taken = [&](const PluginInput& input) {
+    try {
+      const at::Tensor value = Subject(candidate).value(copy_of(input));
+      return value.isfinite().any().item<bool>();
+    } catch (const std::exception&) {
+      return false;
+    }
+  };
+  const std::vector<PluginInput> inputs = stock_inputs();
+  const auto found = std::ranges::find_if(inputs, is_taken);
+  return found == inputs.end() ? inputs.front() : *found;
+}
 
 /// Each check throws if it fails.
 class Checks {
  public:
-  Checks(detail::PluginFactory factory, const PluginArguments& arguments)
-      : factory_(std::move(factory)),
-        arguments_(arguments),
-        input_(arguments.input.empty() ? random_input()
-                                       : PluginInput::load(arguments.input)) {}
+  explicit Checks(const Candidate& candidate)
+      : candidate_(candidate), input_(input_for(candidate)) {}
 
   bool run() const {
-    std::cout << fmt::format("{} \"{}\"\n", detail::name_of(factory_.kind),
-                             factory_.name);
-    if (!passes("it is constructed, with the defaults that its table lists",
-                &Checks::construction)) {
-      return false;
-    }
-    if (factory_.kind == PluginKind::kCallback) {
-      return passes("its state survives a save and a load",
-                    &Checks::bare_round_trip);
-    }
-
-    const bool is_metric = factory_.kind == PluginKind::kMetric;
+    const bool is_metric = candidate_.factory.kind == PluginKind::kMetric;
     if (!(is_metric ? passes("compute() changes nothing, and reset() forgets",
                              &Checks::metric_rules)
                     : passes("its value is a finite scalar",
@@ -133,42 +156,10 @@ class Checks {
 
  private:
   bool passes(std::string_view claim, void (Checks::*check)() const) const {
-    try {
-      (this->*check)();
-      std::cout << fmt::format("  ok    {}\n", claim);
-      return true;
-    } catch (const std::exception& error) {
-      std::cout << fmt::format("  FAIL  {}: {}\n", claim, message_of(error));
-      return false;
-    }
+    return tool::passes(claim, [&] { (this->*check)(); });
   }
 
-  Subject fresh() const { return {factory_, arguments_}; }
-
-  void construction() const {
-    const Subject subject = fresh();
-    const Options given = options_of(arguments_);
-    const Options taken = Options::parse(subject.options.to_json());
-    const auto text_of = [](const Options& value) {
-      const bool is_number = value.type() == Options::Type::kInteger ||
-                             value.type() == Options::Type::kNumber;
-      return is_number ? fmt::format("{}", value.as<double>())
-                       : value.to_json();
-    };
-
-    // One option can change another's default, so only the plain case is held
-    // to the table.
-    for (const auto& option :
-         given.keys().empty() ? factory_.options : OptionTable()) {
-      if (!option.fallback.empty() && taken.contains(option.name) &&
-          text_of(taken[option.name]) !=
-              text_of(Options::parse(option.fallback))) {
-        throw Error(fmt::format(
-            R"(the table gives "{}" the default {}, but the constructor takes {})",
-            option.name, option.fallback, text_of(taken[option.name])));
-      }
-    }
-  }
+  Subject fresh() const { return Subject(candidate_); }
 
   void scalar_value() const {
     const auto value = fresh().value(copy_of(input_));
@@ -275,30 +266,14 @@ class Checks {
     }
   }
 
-  void bare_round_trip() const {
-    const Subject original = fresh();
-    StateDict before;
-    StateDict after;
-    original.plugin->save(before);
-    restored_from(original).plugin->save(after);
-    for (const auto& name : before.names()) {
-      if (!is_same(before.tensor(name), after.tensor(name))) {
-        throw Error(fmt::format("\"{}\" came back changed", name));
-      }
-    }
-  }
-
   /// As after a resume: with copies of the state and of the host's generators.
   Subject restored_from(const Subject& original) const {
     StateDict state;
     original.plugin->save(state);
-    for (const auto& name : state.names()) {
-      state.set(name, state.tensor(name).clone());
-    }
 
     Subject restored = fresh();
     if (!state.empty()) {
-      restored.plugin->load(state);
+      restored.plugin->load(deep_copy(state));
     }
     StateDict generators;
     original.context.data().host->random->save(generators);
@@ -318,25 +293,32 @@ class Checks {
     return other;
   }
 
-  detail::PluginFactory factory_;
-  const PluginArguments& arguments_;
+  const Candidate& candidate_;
   PluginInput input_;
 };
 
 }  // namespace
 
-bool check_plugins(const PluginArguments& arguments) {
-  bool all = true;
-  for (const auto& plugin : detail::inspect_plugin_file(arguments.name)) {
-    all &= Checks(detail::load_factory(plugin), arguments).run();
+Context stock_context(const Candidate& candidate) {
+  const auto weight = [](uint64_t seed) {
+    return at::randn({3, 4}, detail::make_generator(seed), at::kDouble)
+        .requires_grad_();
+  };
+  const Network model = scaling_by(weight(2));
+  Context context =
+      detail::with_builtin_callbacks(candidate.registry())
+          .context({.parameters = model.parameters,
+                    .tensor_options = at::TensorOptions(at::kDouble)});
+
+  // Only "forward" is the model itself. A teacher or a critic is another one.
+  for (const std::string& name : wanted_names(candidate)) {
+    context.offer(name, name == "forward" ? model : scaling_by(weight(3)));
   }
-  if (!all && arguments.input.empty()) {
-    detail::notice(
-        "the input was 6 rows of 5 log-probabilities, with the fields x, y, "
-        "reference_logprobs and original_logprobs. If the plugin needs other "
-        "data or options, pass --input or --options");
-  }
-  return all;
+  return context;
+}
+
+bool check_value(const Candidate& candidate) {
+  return Checks(candidate).run();
 }
 
 }  // namespace levin::tool

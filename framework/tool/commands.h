@@ -25,7 +25,7 @@ void run_plugin(const PluginArguments& arguments);
 /// Returns whether every plugin in the file passed.
 bool check_plugins(const PluginArguments& arguments);
 
-void new_plugin(const std::string& kind, const std::string& name);
+void new_plugin(const std::string& kind_name, const std::string& name);
 void inspect(const std::filesystem::path& file);
 
 /// An empty `output` means curves.svg in the run's folder.

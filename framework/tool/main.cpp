@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include <levin/plugin/factory.h>
 #include <levin/support/file.h>
 
 #include "commands.h"
@@ -51,7 +52,7 @@ void declare_plugins(CLI::App& app, PluginArguments& arguments,
   check->add_option("--input", arguments.input,
                     "As for run. Unset, a random batch");
   check->add_option("--options", arguments.options,
-                    "The plugin's options, as JSON");
+                    "The plugin's options, as JSON. Unset, its own example");
   check->callback([&] { has_passed = levin::tool::check_plugins(arguments); });
 }
 
@@ -71,7 +72,8 @@ int run(int argc, char** argv) {
       app.add_subcommand("new", "Write a folder with a new plugin");
   create->add_option("kind", kind)
       ->required()
-      ->check(CLI::IsMember({"regularizer", "loss", "metric", "callback"}));
+      ->check(CLI::IsMember(std::vector<std::string>(
+          levin::detail::kKindNames.begin(), levin::detail::kKindNames.end())));
   create->add_option("name", name)->required();
   create->callback([&] { levin::tool::new_plugin(kind, name); });
 

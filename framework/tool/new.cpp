@@ -7,6 +7,7 @@
 #include <levin/support/file.h>
 
 #include "commands.h"
+#include "plugin_call.h"
 
 namespace levin::tool {
 namespace {
@@ -40,9 +41,33 @@ std::string class_name(const std::string& name) {
   return camel;
 }
 
+/// The line of a config that switches "my_plugin" on.
+std::string_view config_line(PluginKind kind) {
+  switch (kind) {
+    case PluginKind::kLoss:
+      return R"("losses": [{"name": "my_plugin"}])";
+    case PluginKind::kMetric:
+      return R"("metrics": [{"name": "my_plugin"}])";
+    case PluginKind::kCallback:
+      return R"("callbacks": [{"name": "my_plugin"}])";
+    case PluginKind::kLogger:
+      return R"("trainer": {"logger": ["csv", "my_plugin"]})";
+    case PluginKind::kOptimizer:
+      return R"("optimizer": {"name": "my_plugin"})";
+    case PluginKind::kScheduler:
+      return R"("lr_scheduler": {"name": "my_plugin", "interval": "step"})";
+    default:
+      return R"("regularizers": [{"name": "my_plugin"}])";
+  }
+}
+
 }  // namespace
 
-void new_plugin(const std::string& kind, const std::string& name) {
+void new_plugin(const std::string& kind_name, const std::string& name) {
+  const auto kind =
+      static_cast<PluginKind>(std::ranges::find(detail::kKindNames, kind_name) -
+                              detail::kKindNames.begin());
+  check_not_built_in(kind, name);
   if (!detail::is_plugin_name(name) || std::isalpha(name.front()) == 0) {
     throw Error(
         fmt::format("expected a name of up to 63 letters, digits and "
@@ -63,14 +88,15 @@ void new_plugin(const std::string& kind, const std::string& name) {
   }
 
   const auto write = [&](const std::string& source, const std::string& target) {
-    auto text = replaced(std::string(template_file(source)), "my_plugin", name);
+    auto text =
+        replaced(std::string(template_file(source)),
+                 config_line(PluginKind::kRegularizer), config_line(kind));
+    text = replaced(text, "my_plugin", name);
     text = replaced(text, "MyPlugin", class_name(name));
-    text = replaced(text, "\"regularizers\"",
-                    fmt::format("\"{}{}\"", kind, kind == "loss" ? "es" : "s"));
     detail::write_file(folder / target, text);
   };
   detail::make_folders(folder);
-  write(kind + ".cpp", name + ".cpp");
+  write(kind_name + ".cpp", name + ".cpp");
   write("CMakeLists.txt", "CMakeLists.txt");
   write("README.md", "README.md");
   std::cout << fmt::format(

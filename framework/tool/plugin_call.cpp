@@ -23,7 +23,10 @@ PluginInput PluginInput::load(const std::filesystem::path& file) {
 }
 
 Registry registry_for(const PluginArguments& arguments) {
-  Registry registry = detail::with_builtin_callbacks({});
+  return with_paths(detail::with_builtin_callbacks({}), arguments);
+}
+
+Registry with_paths(Registry registry, const PluginArguments& arguments) {
   for (const auto& path : arguments.paths) {
     if (!std::filesystem::exists(path)) {
       throw Error(fmt::format("--path: there is no \"{}\"", path));
@@ -45,6 +48,14 @@ detail::PluginFactory find_any(const Registry& registry,
   }
   catalog->check_not_refused(name);
   throw Error(detail::no_such("plugin", name, names));
+}
+
+void check_not_built_in(PluginKind kind, std::string_view name) {
+  if (std::ranges::count(detail::built_ins_of(kind), name,
+                         &detail::BuiltIn::name) > 0) {
+    throw Error(fmt::format("the {} \"{}\" is built in. Choose another name",
+                            detail::name_of(kind), name));
+  }
 }
 
 Options options_of(const PluginArguments& arguments) {

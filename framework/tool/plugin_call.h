@@ -21,11 +21,16 @@ struct PluginInput {
   static PluginInput load(const std::filesystem::path& file);
 };
 
+/// The built-in callbacks, and the folders of --path.
 Registry registry_for(const PluginArguments& arguments);
+Registry with_paths(Registry registry, const PluginArguments& arguments);
 
 /// The plugin of that name, of whichever kind.
 detail::PluginFactory find_any(const Registry& registry,
                                const std::string& name);
+
+/// Throws if a plugin of that name could never be chosen.
+void check_not_built_in(PluginKind kind, std::string_view name);
 
 /// The value of --options.
 Options options_of(const PluginArguments& arguments);

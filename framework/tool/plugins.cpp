@@ -72,7 +72,7 @@ void show_plugin(const PluginArguments& arguments) {
   }
 
   std::cout << fmt::format(
-      "{}: a {} from {}\n", factory.name, detail::name_of(factory.kind),
+      "{}: {} from {}\n", factory.name, detail::with_article(factory.kind),
       factory.file.empty() ? "Levin itself" : factory.file);
   if (!factory.help.empty()) {
     std::cout << factory.help << '\n';

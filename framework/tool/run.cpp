@@ -31,9 +31,16 @@ detail::Json tensor_json(const at::Tensor& tensor) {
 void run_plugin(const PluginArguments& arguments) {
   const Registry registry = registry_for(arguments);
   const detail::PluginFactory factory = find_any(registry, arguments.name);
-  if (factory.kind == PluginKind::kCallback) {
+  if (factory.kind != PluginKind::kRegularizer &&
+      factory.kind != PluginKind::kLoss &&
+      factory.kind != PluginKind::kMetric) {
     throw Error(fmt::format(
-        "\"{}\" is a callback, which has no value to compute", factory.name));
+        "\"{}\" is {}, which has no value to compute. Only a regularizer, a "
+        "loss or a metric can be run{}",
+        factory.name, detail::with_article(factory.kind),
+        factory.file.empty()
+            ? ""
+            : ". To try this one, use: levin plugins check " + factory.file));
   }
 
   const Context context =

@@ -2,6 +2,8 @@
 #include <regex>
 #include <set>
 
+#include <levin/loader/plugin_catalog.h>
+
 #include "support/testing.h"
 
 using namespace testing;
@@ -55,7 +57,9 @@ void check_object(const Options& config, const std::string& place,
   for (const auto& key : keys_of(described)) {
     using List = std::vector<std::string>;
     if (const auto choices = described["properties"][key].find<List>("enum")) {
-      CHECK(names_in_error(config.with(place + key, "nonsense"), "one of") ==
+      // A name may be a plugin's, so its error lists what was found.
+      CHECK(names_in_error(config.with(place + key, "nonsense"),
+                           key == "name" ? "Found:" : "one of") ==
             Keys(choices->begin(), choices->end()));
     }
   }
@@ -98,6 +102,10 @@ TEST_CASE("the schema has the keys of each object, and no others") {
   CHECK(keys_of(parts["losses"]["items"]) ==
         keys_of(parts["regularizers"]["items"]));
 
+  check_object(config.with("optimizer.groups", R"([{"parameters": "w"}])"),
+               "optimizer.groups[0].",
+               parts["optimizer"]["properties"]["groups"]["items"]);
+
   const levin::Trainer plain;
   check_defaults(json(plain.config().to_json())["trainer"], parts["trainer"]);
 }
@@ -107,6 +115,10 @@ TEST_CASE("the schema has the options of each optimizer and scheduler") {
   const Options names = schema()["properties"][part]["properties"]["name"];
 
   for (const auto& name : names.get<std::vector<std::string>>("enum")) {
+    if (levin::Registry().catalog()->list().contains(
+            {levin::PluginKind::kOptimizer, name})) {
+      continue;  // the next test covers plugins
+    }
     const Options described = schema()["$defs"][name];
     auto config = quiet().with(part + ".name", name);
     for (const auto& required : described["required"].items()) {

@@ -11,6 +11,7 @@ function(add_fixture name source)
 endfunction()
 
 add_fixture(faulty faulty.cpp)
+add_fixture(faulty_training faulty_training.cpp)
 add_fixture(lifetime lifetime.cpp)
 add_fixture(line line.cpp)
 add_fixture(marked marked.cpp)

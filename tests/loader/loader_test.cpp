@@ -108,7 +108,7 @@ std::vector<BadFile> bad_files() {
                 ".", TORCH_VERSION_MINOR, ".", TORCH_VERSION_PATCH)},
       {read(fixture("old_abi")),
        "libstdc++ (old ABI), but this program has libstdc++ (C++11 ABI)"},
-      {stamped([](Record& record) { record.kind = 4; }), "record is damaged"},
+      {stamped([](Record& record) { record.kind = 99; }), "record is damaged"},
       {stamped([](Record& record) {
          record.kind = 0;
          record.name = {"marked"};

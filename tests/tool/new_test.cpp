@@ -5,8 +5,7 @@ namespace testing {
 namespace {
 
 /// Runs examples/custom_regularizer, which was built before any of these.
-Outcome fit_example(const Words& more) {
-  const TempDir folder;
+Outcome fit_example(const Words& more, const TempDir& folder = TempDir()) {
   const fs::path built = build_dir() / "examples/custom_regularizer";
   Words words = {"env",
                  "LEVIN_PLUGIN_PATH=" + built.string(),
@@ -41,7 +40,8 @@ TEST_CASE("a new plugin of each kind builds against an installation and runs") {
   CHECK_THAT(output_of(run({levin, "plugins", "show", "l1"})),
              ContainsSubstring("levin here/lib/levin/plugins/l1.so"));
 
-  for (const std::string kind : {"regularizer", "loss", "metric", "callback"}) {
+  for (const std::string kind : {"regularizer", "loss", "metric", "callback",
+                                 "optimizer", "scheduler", "logger"}) {
     const std::string name = "own_" + kind;
     const fs::path project = folder / name;
     output_of(run({levin, "new", kind, name}, folder.path()));
@@ -79,6 +79,30 @@ TEST_CASE("a new plugin of each kind builds against an installation and runs") {
                           "--callbacks[0].options.goal=100"};
   CHECK(printed(fit_example(stopping), "test_loss") ==
         printed(fit_example({"--trainer.max_epochs=1"}), "test_loss"));
+
+  // A fit with the new optimizer, scheduler and logger stops and resumes.
+  const Words whole = {
+      "--config",
+      config_of("own_optimizer"),
+      "--config",
+      config_of("own_scheduler"),
+      "--config",
+      config_of("own_logger"),
+      c10::str("--plugin_paths=[", folder / "own_optimizer/build", ",",
+               folder / "own_scheduler/build", ",", folder / "own_logger/build",
+               "]"),
+      "--trainer.enable_checkpointing=true",
+      "--trainer.resume=auto"};
+  Words part = whole;
+  part.emplace_back("--trainer.max_steps=17");
+
+  const TempDir root;
+  const double at_stop = printed(fit_example(part, root), "test_loss");
+  const double at_end = printed(fit_example(whole, root), "test_loss");
+  CHECK(at_end < at_stop);
+  CHECK(at_end == printed(fit_example(whole), "test_loss"));
+  CHECK_THAT(read(root / "version_0/own_logger.txt"),
+             ContainsSubstring("\"train_loss"));
 }
 
 TEST_CASE("the example's own regularizer makes it less sure") {
@@ -95,7 +119,9 @@ TEST_CASE("new refuses a bad name, and overwrites nothing") {
     CHECK_THAT(error_of(tool({"new", "metric", name}, folder.path())),
                ContainsSubstring("name"));
   }
-  error_of(tool({"new", "optimizer", "mine"}, folder.path()), 2);
+  error_of(tool({"new", "sampler", "mine"}, folder.path()), 2);
+  CHECK_THAT(error_of(tool({"new", "scheduler", "cosine"}, folder.path())),
+             ContainsSubstring("is built in"));
   CHECK(fs::is_empty(folder.path()));
 
   fs::create_directory(folder / "mine");

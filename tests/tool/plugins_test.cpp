@@ -1,3 +1,6 @@
+#include <map>
+#include <set>
+
 #include <levin/loader/plugin_catalog.h>
 
 #include "support.h"
@@ -79,7 +82,10 @@ TEST_CASE("show lists the options with their defaults and help") {
 }
 
 TEST_CASE("the manual has every option of every shipped plugin") {
-  const std::string manual = read(source_dir() / "docs/plugins.md");
+  std::string manual;
+  for (const auto& page : fs::directory_iterator(source_dir() / "docs")) {
+    manual += page.path().extension() == ".md" ? read(page.path()) : "";
+  }
   const levin::Registry registry;
   for (const auto& [key, file] : registry.catalog()->list()) {
     const auto recipe = registry.catalog()->find(key.first, key.second);
@@ -141,25 +147,57 @@ TEST_CASE("a mistake goes to standard error, with a status other than 0") {
              ContainsSubstring("is a callback"));
 }
 
-TEST_CASE("every shipped plugin passes check") {
-  const std::map<std::string, std::string> options = {
-      {"adversarial",
-       R"({"adversary": {"name": "mlp", "options": {"in_features": 5}},
-           "regularizers": [{"name": "gradient_penalty"}]})"},
-      {"gradient_penalty",
-       R"({"mode": "interpolated", "loss_fn": "sum_squares"})"},
-      {"kl_divergence", R"({"reference_field": "reference_logprobs"})"},
-      {"mean_absolute_error", R"({"target_field": "x"})"},
-      {"mean_squared_error", R"({"target_field": "x"})"}};
-  int count = 0;
+TEST_CASE("run says which kinds it cannot run") {
+  const char* input = R"({"output": [1]})";
+  CHECK_THAT(error_of(run_on("lion", input)),
+             ContainsSubstring(R"("lion" is an optimizer)") &&
+                 ContainsSubstring("levin plugins check"));
+  CHECK_THAT(error_of(run_on("csv", input)), ContainsSubstring("is a logger"));
+}
+
+TEST_CASE("every shipped plugin passes check, with no options given") {
+  std::set<std::string> checked;
   for (const auto& file : fs::directory_iterator(shipped("l1").parent_path())) {
-    const auto found = options.find(file.path().stem());
-    CHECK_THAT(output_of(tool({"plugins", "check", file.path(), "--options",
-                               found == options.end() ? "{}" : found->second})),
-               ContainsSubstring("ok    its state survives"));
-    ++count;
+    for (const auto& [title, lines] :
+         verdicts(output_of(tool({"plugins", "check", file.path()})))) {
+      CAPTURE(title);
+      CHECK_THAT(lines, ContainsSubstring("ok    its state survives"));
+      checked.insert(title);
+    }
   }
-  CHECK(count == 19);
+  CHECK(checked.size() == levin::Registry().catalog()->list().size());
+  CHECK(checked.contains(R"(optimizer "lbfgs")"));
+}
+
+TEST_CASE("check finds the faults of optimizers, schedulers and loggers") {
+  const Outcome outcome = tool({"plugins", "check", "faulty_training.so"},
+                               fixtures("faulty_training"));
+  CHECK(outcome.status == 1);
+
+  const std::map<std::string, std::string> expected_lines = {
+      {R"(optimizer "adam")", "FAIL  it is constructed"},
+      {R"(optimizer "climbs")", "FAIL  it lowers a quadratic loss"},
+      {R"(optimizer "fixed_rate")", "FAIL  it follows the learning rate"},
+      {R"(optimizer "halves_gradients")", "FAIL  it leaves the gradients"},
+      {R"(optimizer "counts_in_secret")", "FAIL  its state survives"},
+      {R"(optimizer "uses_a_norm")", "FAIL  it is elementwise"},
+      {R"(optimizer "ignores_skip")", "FAIL  a skipped step changes nothing"},
+      {R"(scheduler "goes_negative")", "FAIL  its rates are finite"},
+      {R"(scheduler "divides_by_zero")", "its rate at the count 0 is inf"},
+      {R"(scheduler "forgets_best")", "FAIL  its state survives"},
+      {R"(logger "fears_nan")", "FAIL  it takes a fit's values"},
+      {R"(logger "forgets_rows")", "FAIL  it goes on from that fit's"},
+      {R"(logger "needs_a_socket")", "with no network: logger"},
+      {R"(logger "needs_an_address")", "skip  it takes a fit's values"},
+      {R"(loss "follows_teacher")", "ok    its gradient matches"}};
+  auto printed = verdicts(outcome.out);
+  CHECK(printed.size() == expected_lines.size());
+  for (const auto& [title, line] : expected_lines) {
+    CAPTURE(title);
+    CHECK_THAT(printed[title], ContainsSubstring(line));
+  }
+  CHECK_THAT(printed[R"(logger "needs_a_socket")"],
+             ContainsSubstring("it got no socket"));
 }
 
 TEST_CASE("check finds each kind of fault") {
@@ -194,12 +232,14 @@ TEST_CASE("check finds each kind of fault") {
 
 TEST_CASE("check takes an input of the user's, and refuses a bad file") {
   const TempDir folder;
-  const Words check = {"plugins", "check", shipped("mean_squared_error")};
+  Words check = {"plugins", "check", shipped("mean_squared_error"), "--options",
+                 R"({"target_field": "z"})"};
   CHECK_THAT(tool(check).err, ContainsSubstring("pass --input or --options"));
-  output_of(
-      tool({check[0], check[1], check[2], "--input",
-            folder.write("in.json",
-                         R"({"output": [1, 2], "batch": {"y": [0, 5]}})")}));
+  check.insert(check.end(),
+               {"--input",
+                folder.write("in.json",
+                             R"({"output": [1, 2], "batch": {"z": [0, 5]}})")});
+  output_of(tool(check));
 
   CHECK_THAT(error_of(tool({"plugins", "check", folder / "in.json"})),
              ContainsSubstring("is not an ELF file"));
