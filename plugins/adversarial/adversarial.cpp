@@ -48,6 +48,23 @@ levin::Network take_adversary(const levin::Options& spec,
   return network;
 }
 
+levin::Options optimizer_spec(const levin::Options& options) {
+  if (options.contains("optimizers")) {
+    if (options.contains("optimizer")) {
+      options["optimizers"].fail(
+          R"(cannot stand beside "optimizer". Move that into the list)");
+    }
+    return options["optimizers"];
+  }
+  for (const auto& group : options["optimizer"]["groups"].items()) {
+    if (group.contains("lr_scheduler")) {
+      group["lr_scheduler"].fail(
+          "would be ignored, since nothing steps an adversary's scheduler");
+    }
+  }
+  return options["optimizer"];
+}
+
 class Adversarial final : public levin::AdversarialLoss {
  public:
   static constexpr std::string_view name() { return "adversarial"; }
@@ -64,6 +81,8 @@ class Adversarial final : public levin::AdversarialLoss {
              "Required."},
             {"optimizer", "object", "",
              "The adversary's, written as the config's own. Unset, Adam."},
+            {"optimizers", "list", "",
+             "Several in its place, written as the config's own list."},
             {"real_field", "string", R"("x")",
              "The batch field with the real samples."},
             {"condition_field", "string", "",
@@ -89,10 +108,15 @@ class Adversarial final : public levin::AdversarialLoss {
              "and the function adversary."}};
   }
 
+  static constexpr std::string_view example_options() {
+    return R"({"adversary": {"name": "mlp", "options": {"in_features": 5}},
+               "regularizers": [{"name": "gradient_penalty"}]})";
+  }
+
   Adversarial(const levin::Options& options, const levin::Context& context)
       : context_(context),
         adversary_(take_adversary(options["adversary"], context)),
-        optimizer_(options["optimizer"], adversary_.parameters),
+        optimizer_(optimizer_spec(options), adversary_.parameters),
         criteria_(options),
         real_field_(options.get("real_field", "x")),
         condition_field_(options.find<std::string>("condition_field")),
@@ -230,18 +254,24 @@ class Adversarial final : public levin::AdversarialLoss {
     condition_ = condition.defined() ? condition.detach() : condition;
     penalties_.prepare(data);
 
+    Trained trained = evaluate(data, weight);
+    context_.minimize(optimizer_, trained.report.total(), weight,
+                      [&] { return evaluate(data, weight).report.total(); });
+    condition_.reset();  // a step that keeps a tensor cannot be compiled
+    return trained;
+  }
+
+  Trained evaluate(const levin::Batch& data, double weight) {
     // Fake and real samples get separate forward passes, so that batch
     // normalization never mixes their statistics.
     const auto on_fake = adversary_.forward(data["fake"], condition_).outputs;
     const auto on_real = adversary_.forward(data["real"], condition_).outputs;
     const auto loss = criteria_.loss(on_fake, Role::kAdversaryOnFake) +
                       criteria_.loss(on_real, Role::kAdversaryOnReal);
-
-    const auto report = penalties_.compute(
-        data, {.loss = loss, .output = on_real.front(), .weight = weight});
-    context_.minimize(optimizer_, report.total(), weight);
-    condition_.reset();  // a step that keeps a tensor cannot be compiled
-    return {.loss = loss, .report = report};
+    return {
+        .loss = loss,
+        .report = penalties_.compute(
+            data, {.loss = loss, .output = on_real.front(), .weight = weight})};
   }
 
   /// Takes part in a step for which only other ranks have data.

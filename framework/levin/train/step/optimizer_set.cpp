@@ -1,40 +1,11 @@
 #include <fmt/format.h>
 
-#include <levin/core/pattern.h>
-#include <levin/core/tensors.h>
+#include <levin/loader/plugin_catalog.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/plugin/context_data.h>
-#include <levin/support/text.h>
 #include <levin/train/step/optimizer_set.h>
 
 namespace levin::detail {
-namespace {
-
-/// The parameters of each entry. One goes to the first entry whose patterns
-/// match it, or else to the entry that has no patterns.
-std::vector<NamedTensors> share_out(const NamedTensors& parameters,
-                                    std::span<const OptimizerEntry> entries) {
-  std::vector<NamedTensors> shares(entries.size());
-  NamedTensors rest = parameters;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (const auto& patterns = entries[i].patterns) {
-      const auto others = without(rest, select_by_name(parameters, *patterns));
-      shares[i] = without(rest, others);
-      if (shares[i].is_empty()) {
-        patterns->fail("earlier optimizers have taken all that this matches");
-      }
-      rest = others;
-    }
-  }
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (!entries[i].patterns) {
-      shares[i] = rest;
-    }
-  }
-  return shares;
-}
-
-}  // namespace
 
 void OptimizerSet::configure(Trainable& model, const Context& context) {
   optimizers_ = model.configure_optimizers();
@@ -57,6 +28,10 @@ void OptimizerSet::configure(Trainable& model, const Context& context) {
           "register_module, and its tensors with register_parameter");
     }
     optimizer.zero_grad();
+    optimizer.parts().algorithm->check_parameters();
+    if (!optimizer.parts().plugins) {
+      optimizer.parts().plugins = finder_for(config_.registry.catalog());
+    }
   }
   if (model.automatic_optimization()) {
     check_suit_automatic(context.parameters());
@@ -67,7 +42,7 @@ void OptimizerSet::add_shared_scheduler(const SchedulerConfig& scheduler) {
   const bool is_listed = config_.json.contains("optimizers");
   bool is_used = false;
   for (const Optimizer& optimizer : optimizers_) {
-    if (!optimizer.parts().scheduler &&
+    if (optimizer.parts().has_unscheduled_group() &&
         (is_listed || optimizers_.size() == 1)) {
       optimizer.parts().set_scheduler(scheduler);
       is_used = true;
@@ -75,9 +50,10 @@ void OptimizerSet::add_shared_scheduler(const SchedulerConfig& scheduler) {
   }
   if (!is_used) {
     scheduler.place.fail(
-        is_listed ? "would be ignored, since every optimizer has its own"
-                  : "needs configure_optimizers to return one optimizer "
-                    "without a scheduler");
+        has_used_config_
+            ? "would be ignored, since every optimizer or group has its own"
+            : "needs configure_optimizers to return one optimizer "
+              "without a scheduler");
   }
 }
 
@@ -90,22 +66,9 @@ void OptimizerSet::check_suit_automatic(const NamedTensors& parameters) const {
         "automatic_optimization() to return false",
         optimizers_.size(), expected == 1 ? "one" : std::to_string(expected)));
   }
-  if (!config_.json.contains("optimizers")) {
-    return;
-  }
-
-  Names untrained;
-  for (const auto& parameter :
-       without(parameters, parameters_in(optimizers_))) {
-    if (parameter->requires_grad()) {
-      untrained.push_back(parameter.key());
-    }
-  }
-  if (!untrained.empty()) {
-    config_.json["optimizers"].fail(
-        fmt::format("no entry takes {}. Add one without \"parameters\" for the "
-                    "rest, or freeze them",
-                    quoted_list(untrained)));
+  if (config_.json.contains("optimizers")) {
+    check_all_taken(parameters, parameters_in(optimizers_),
+                    config_.json["optimizers"]);
   }
 }
 
@@ -117,18 +80,16 @@ std::vector<Optimizer> OptimizerSet::from_config(
   std::vector<OptimizerEntry> entries = config_.optimizers;
   if (entries.empty()) {
     entries.push_back(
-        {.optimizer = OptimizerConfig(config_.json["optimizer"])});
+        {.optimizer = OptimizerConfig(config_.json["optimizer"],
+                                      finder_for(config_.registry.catalog()))});
   }
 
-  const std::vector<NamedTensors> shares = share_out(parameters, entries);
+  const std::vector<NamedTensors> shares =
+      share_out(parameters, entries, config_.json["optimizers"]);
   std::vector<Optimizer> made;
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (shares[i].is_empty() && entries.size() > 1) {
-      config_.json["optimizers"].items()[i].fail(
-          "the other optimizers have taken all parameters");
-    }
-    const auto parts = std::make_shared<OptimizerParts>(
-        make_algorithm(entries[i].optimizer, shares[i]));
+    const auto parts =
+        std::make_shared<OptimizerParts>(entries[i].optimizer, shares[i]);
     if (const auto& scheduler = entries[i].lr_scheduler) {
       parts->set_scheduler(*scheduler);
     }
@@ -140,9 +101,7 @@ std::vector<Optimizer> OptimizerSet::from_config(
 void OptimizerSet::plan_schedulers(std::optional<int64_t> epochs,
                                    std::optional<int64_t> steps) const {
   for (const Optimizer& optimizer : optimizers_) {
-    if (auto& scheduler = optimizer.parts().scheduler) {
-      scheduler->plan(epochs, steps);
-    }
+    optimizer.parts().plan({.epochs = epochs, .steps = steps});
   }
 }
 
