@@ -129,24 +129,23 @@ PluginFactory load_factory(const PluginInfo& plugin) {
                             ::dlerror()));
   }
 
-  PluginFactory factory =
-      factory_of(plugin.kind, plugin.name, *static_cast<const Entry*>(entry));
-  factory.file = plugin.file.string();
-
-  // Plugins of the first release do not have this symbol.
   constexpr std::string_view kEntryPrefix = "levin_entry_";
+  const void* traits = nullptr;
   if (plugin.entry_symbol.starts_with(kEntryPrefix)) {
     const auto symbol =
-        "levin_example_" + plugin.entry_symbol.substr(kEntryPrefix.size());
-    if (const void* example = ::dlsym(library, symbol.c_str())) {
-      factory.example = *static_cast<const std::string_view*>(example);
-    }
+        "levin_traits_" + plugin.entry_symbol.substr(kEntryPrefix.size());
+    traits = ::dlsym(library, symbol.c_str());
   }
+
+  PluginFactory factory = factory_of(
+      plugin.kind, plugin.name, *static_cast<const Entry*>(entry),
+      traits == nullptr ? Traits() : *static_cast<const Traits*>(traits));
+  factory.file = plugin.file.string();
   return factory;
 }
 
 PluginFactory factory_of(PluginKind kind, std::string_view name,
-                         const Entry& entry) {
+                         const Entry& entry, const Traits& traits) {
   return {.kind = kind,
           .name = std::string(name),
           .file = "",
@@ -156,7 +155,9 @@ PluginFactory factory_of(PluginKind kind, std::string_view name,
                 return std::shared_ptr<Plugin>(create(options, context));
               },
           .options = entry.option_table(),
-          .help = std::string(entry.help)};
+          .help = std::string(entry.help),
+          .example = std::string(traits.example_options),
+          .is_supervised = traits.is_supervised};
 }
 
 }  // namespace levin::detail

@@ -31,6 +31,6 @@ std::vector<std::string> names_in_plugin_file(
 LEVIN_API PluginFactory load_factory(const PluginInfo& plugin);
 
 PluginFactory factory_of(PluginKind kind, std::string_view name,
-                         const Entry& entry);
+                         const Entry& entry, const Traits& traits);
 
 }  // namespace levin::detail

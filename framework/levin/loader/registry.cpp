@@ -69,8 +69,9 @@ Registry& Registry::operator=(const Registry& other) {
 Registry::~Registry() = default;
 
 Registry& Registry::add_entry(PluginKind kind, std::string_view name,
-                              const detail::Entry& entry) {
-  data_->add(detail::factory_of(kind, name, entry));
+                              const detail::Entry& entry,
+                              const detail::Traits& traits) {
+  data_->add(detail::factory_of(kind, name, entry, traits));
   return *this;
 }
 

@@ -39,7 +39,8 @@ class LEVIN_API Registry {
   template <typename Class>
   Registry& add() {
     static_assert(detail::check_plugin_class<Class>());
-    return add_entry(Class::kKind, Class::name(), detail::entry_of<Class>());
+    return add_entry(Class::kKind, Class::name(), detail::entry_of<Class>(),
+                     detail::traits_of<Class>());
   }
 
   /// Adds a function as a regularizer.
@@ -67,7 +68,7 @@ class LEVIN_API Registry {
 
  private:
   Registry& add_entry(PluginKind kind, std::string_view name,
-                      const detail::Entry& entry);
+                      const detail::Entry& entry, const detail::Traits& traits);
 
   struct Data;
   std::unique_ptr<Data> data_;

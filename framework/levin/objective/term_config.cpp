@@ -7,6 +7,10 @@ TermConfig::TermConfig(PluginKind kind, const Options& entry,
     : weight(entry),
       every_n_steps(entry.get<int64_t>("every_n_steps", 1, Range::at_least(1))),
       plugin(kind, entry, catalog) {
+  if (plugin.factory.is_supervised && every_n_steps != 1) {
+    entry["every_n_steps"].fail(
+        "must be 1, since a supervised loss is a part of the base loss");
+  }
   entry.reject_unknown_keys();
 }
 

@@ -88,17 +88,12 @@ TermPipeline::TermPipeline(const std::vector<TermConfig>& terms,
     : context_(context), options_(options), listener_(listener) {
   for (const TermConfig& term : terms) {
     terms_.push_back({.is_loss = term.plugin.kind == PluginKind::kLoss,
+                      .is_supervised = term.plugin.factory.is_supervised,
                       .weight = term.weight,
                       .every_n_steps = term.every_n_steps,
                       .instance = PluginInstance(term.plugin, context)});
-    if (terms_.back().supervised() != nullptr && term.every_n_steps != 1) {
-      term.plugin.place["every_n_steps"].fail(
-          "must be 1, since a supervised loss is a part of the base loss");
-    }
   }
-  std::ranges::stable_partition(terms_, [](const WeightedTerm& term) {
-    return term.supervised() != nullptr;
-  });
+  std::ranges::stable_partition(terms_, &WeightedTerm::is_supervised);
 }
 
 TermPipeline TermPipeline::for_evaluation() const {
@@ -110,9 +105,7 @@ TermPipeline TermPipeline::for_evaluation() const {
 }
 
 size_t TermPipeline::supervised_count() const {
-  return std::ranges::count_if(terms_, [](const WeightedTerm& term) {
-    return term.supervised() != nullptr;
-  });
+  return std::ranges::count_if(terms_, &WeightedTerm::is_supervised);
 }
 
 std::vector<PluginInstance> TermPipeline::instances() const {
@@ -122,11 +115,6 @@ std::vector<PluginInstance> TermPipeline::instances() const {
     instances.push_back(term.instance);
   }
   return instances;
-}
-
-SupervisedLoss* TermPipeline::WeightedTerm::supervised() const {
-  return is_loss ? dynamic_cast<SupervisedLoss*>(instance.plugin().get())
-                 : nullptr;
 }
 
 void TermPipeline::check_finite(const at::Tensor& scalar,
@@ -289,8 +277,9 @@ void TermPipeline::evaluate(const WeightedTerm& term, const RealRows& real,
   const auto compute = [&]() -> Term {
     const PluginInstance& instance = term.instance;
     const Context& context = instance.context();
-    if (SupervisedLoss* loss = term.supervised()) {
-      const LossSum sum = loss->sum(real.data, real.output, context);
+    if (term.is_supervised) {
+      const LossSum sum =
+          instance.as<SupervisedLoss>().sum(real.data, real.output, context);
       record.count = sum.count;
       return {.value = sum.mean()};
     }

@@ -48,13 +48,12 @@ class TermPipeline {
  private:
   struct WeightedTerm {
     bool is_loss;
+    bool is_supervised;
     WeightSchedule weight;
     int64_t every_n_steps;
     PluginInstance instance;
 
     bool is_due() const;
-    /// Null unless it is one.
-    SupervisedLoss* supervised() const;
   };
 
   Report total_of(const Batch& batch, const Step& step, bool updates) const;

@@ -10,6 +10,7 @@
 #include <levin/plugin/behaviours.h>
 #include <levin/plugin/context.h>
 #include <levin/plugin/record.h>
+#include <levin/plugin/supervised_loss.h>
 
 namespace levin {
 
@@ -68,6 +69,13 @@ struct Entry {
   std::string_view help;
 };
 
+/// What the host can know of a class without constructing it, beyond its Entry.
+/// Plugins of the first release have none. Frozen.
+struct Traits {
+  std::string_view example_options;
+  bool is_supervised = false;
+};
+
 /// Fails to compile with one line that says what the class lacks.
 template <typename T>
 consteval bool check_plugin_class() {
@@ -91,7 +99,8 @@ consteval bool check_plugin_class() {
                   "(const levin::Options&), without a Context");
   } else if constexpr (std::is_abstract_v<T>) {
     static_assert(!std::is_abstract_v<T>,
-                  "a plugin must override compute(), and a metric also "
+                  "a plugin must override compute(), or sum() if it is a "
+                  "supervised loss, and a metric also "
                   "update() and reset(), with the base's signature");
   } else if constexpr (!HasConstructor<T>) {
     static_assert(
@@ -140,12 +149,13 @@ constexpr Entry entry_of() {
 }
 
 template <typename T>
-constexpr std::string_view example_of() {
+constexpr Traits traits_of() {
+  Traits traits{.example_options = {},
+                .is_supervised = std::derived_from<T, SupervisedLoss>};
   if constexpr (requires { T::example_options(); }) {
-    return T::example_options();
-  } else {
-    return {};
+    traits.example_options = T::example_options();
   }
+  return traits;
 }
 
 template <typename T>
@@ -170,9 +180,9 @@ consteval Record record_of(std::string_view entry_symbol) {
   LEVIN_API extern const ::levin::detail::Record levin_record_##Class; \
   const ::levin::detail::Entry levin_entry_##Class =                   \
       ::levin::detail::entry_of<Class>();                              \
-  LEVIN_API extern const ::std::string_view levin_example_##Class;     \
-  const ::std::string_view levin_example_##Class =                     \
-      ::levin::detail::example_of<Class>();                            \
+  LEVIN_API extern const ::levin::detail::Traits levin_traits_##Class; \
+  const ::levin::detail::Traits levin_traits_##Class =                 \
+      ::levin::detail::traits_of<Class>();                             \
   __attribute__((used, section(LEVIN_RECORD_SECTION)))                 \
   const ::levin::detail::Record levin_record_##Class =                 \
       ::levin::detail::record_of<Class>("levin_entry_" #Class);        \

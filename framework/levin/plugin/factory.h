@@ -24,6 +24,7 @@ struct PluginFactory {
 
   /// As JSON, options that `levin plugins check` can use. It may be empty.
   std::string example{};
+  bool is_supervised = false;
 
   /// The plugin's kind, name, label and file, for messages.
   std::string title(std::string_view label) const;

@@ -145,6 +145,7 @@ void Runner::call(c10::function_ref<void()> body) {
   const c10::DeviceGuard device(environment_.placement.device);
   const SteadyExecution steady;
   const Tuning::Scope tuned(tuning_);
+  const CatalogScope plugins(config_.registry.catalog());
   const auto detach =
       c10::make_scope_exit([this, before = std::exchange(model_.run_, &view_)] {
         model_.run_ = before;
@@ -261,7 +262,7 @@ Results Runner::evaluate(const LoaderList& loaders) {
   const bool is_test = options_.stage == Stage::kTest;
   std::vector<TermConfig> losses = config_.terms;
   std::erase_if(losses, [](const TermConfig& term) {
-    return term.plugin.kind != PluginKind::kLoss;
+    return !term.plugin.factory.is_supervised;
   });
   const TermPipeline terms(losses, context_, {}, /*listener=*/nullptr);
 
