@@ -32,7 +32,8 @@ UpdateCall::UpdateCall(const ParameterGroup& group,
     : group_(group),
       members_(members),
       input_(input),
-      is_elementwise_(group.rule().is_elementwise()),
+      is_elementwise_(group.rule().is_elementwise() &&
+                      !group.rule().needs_closure()),
       loss_(input.loss) {
   parameters_.reserve(members.size());
   gradients_.reserve(members.size());
