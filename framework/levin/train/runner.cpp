@@ -142,6 +142,7 @@ void Runner::call(c10::function_ref<void()> body) {
   const c10::DeviceGuard device(environment_.placement.device);
   const SteadyExecution steady;
   const Tuning::Scope tuned(tuning_);
+  const CatalogScope plugins(config_.registry.catalog());
   const auto detach =
       c10::make_scope_exit([this, before = std::exchange(model_.run_, &view_)] {
         model_.run_ = before;

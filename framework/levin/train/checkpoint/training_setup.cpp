@@ -86,7 +86,7 @@ TrainingSetup describe_setup(const RunConfig& config,
     optimizer_names.push_back(fmt::format(
         "{} with {} group(s)", optimizer.name(), optimizer.group_count()));
     const auto& scheduler = optimizer.parts().scheduler;
-    scheduler_names.push_back(scheduler ? scheduler->config().name : "none");
+    scheduler_names.push_back(scheduler ? scheduler->name() : "none");
   }
 
   TrainingSetup setup = {
