@@ -1,11 +1,22 @@
-# The shipped plugins are built with an example, so that its config can name any
-# of them. They are never linked.
+# An example is built with the shipped plugins that its config names. They are
+# never linked.
+function(levin_need_plugins example)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${example}/config.json)
+  file(READ ${example}/config.json config)
+  string(REGEX MATCHALL "[a-z0-9_]+" words "${config}")
+  foreach(word IN LISTS words)
+    if(TARGET levin_${word})
+      add_dependencies(${example} levin_${word})
+    endif()
+  endforeach()
+endfunction()
+
 function(levin_add_example name)
   add_executable(${name} ${name}/main.cpp)
   target_link_libraries(${name} PRIVATE levin::levin)
   target_compile_definitions(${name} PRIVATE DIGITS_CSV="${CMAKE_CURRENT_SOURCE_DIR}/data/digits.csv")
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${name})
-  add_dependencies(${name} levin_installed)
+  levin_need_plugins(${name})
 endfunction()
 
 levin_add_example(fashion_mnist)
@@ -17,4 +28,4 @@ levin_add_example(own_loop)
 levin_add_example(pinn)
 
 add_subdirectory(custom_regularizer)
-add_dependencies(custom_regularizer levin_installed)
+levin_need_plugins(custom_regularizer)

@@ -1,4 +1,5 @@
 // Terms with hooks, and resumes that add or drop a term.
+#include "compile/twins.h"
 #include "tagger.h"
 
 using namespace testing;
@@ -103,6 +104,23 @@ TEST_CASE(
 
     CHECK((weight_gap(*model.net, peer["end"]) < 1e-13) == (step == 5));
   }
+}
+
+TEST_CASE("ewc's penalty is replayed, with the anchor of each task") {
+  const Batch batch = task_of(expected("losses")["ewc_exact"], 0);
+  check_compiles(Trial<Tagger>{
+      .config = ewc_config("exact")
+                    .with("regularizers[0].options.task_epochs", "1")
+                    .to_json(),
+      .program = [&](Session<Tagger>& session) {
+        for (int step = 1; step < 60; ++step) {
+          session.step(batch);
+          if (step % 20 == 0) {
+            session.stepper->end_epoch();
+          }
+        }
+        CHECK(session.stepper->run().report().term("ewc").value() > 0);
+      }});
 }
 
 TEST_CASE("ewc needs to know when a task ends") {

@@ -45,9 +45,11 @@ void shuffle_rows(levin::Run& run, const Points& model) {
 TEST_CASE(
     "rows take their optimizer state, their average and their gradients "
     "along") {
-  const std::string optimizer =
-      GENERATE(R"({"name": "adam", "options": {"lr": 0.1, "amsgrad": true}})",
-               R"({"name": "sgd", "options": {"lr": 0.1, "momentum": 0.9}})");
+  const std::string optimizer = GENERATE(
+      R"({"name": "adam", "options": {"lr": 0.1, "amsgrad": true}})",
+      R"({"name": "sgd", "options": {"lr": 0.1, "momentum": 0.9}})",
+      R"({"name": "rmsprop", "options": {"momentum": 0.5, "centered": true}})",
+      R"({"name": "adagrad"})", R"({"name": "lion", "options": {"lr": 0.1}})");
   const int window = GENERATE(1, 2);
   const Options config =
       quiet(R"({"callbacks": [{"name": "ema", "options": {"decay": 0.5}}]})")
@@ -87,6 +89,26 @@ TEST_CASE("a row from -1 starts afresh") {
   CHECK(gap(model.means[3], numbers("[3.625, 4.125]")) == 0);
   stepper.finish();
   CHECK(gap(model.means[3], numbers("[5.3125, 6.0625]")) == 0);
+}
+
+TEST_CASE("optimizers that couple the rows go on after a resize") {
+  Points model;
+  levin::Stepper stepper(
+      model,
+      quiet().with(
+          "optimizers",
+          GENERATE(
+              R"([{"name": "lbfgs", "options": {"lr": 0.1, "max_iter": 2}}])",
+              R"([{"name": "muon", "parameters": "means", "options": {"lr": 0.1}}, {"name": "sgd"}])")));
+  const auto loss = [&] {
+    return (model.means - 0.25).square().sum().item<double>();
+  };
+  take_steps(stepper, 2);
+  shuffle_rows(stepper.run(), model);
+
+  const double before = loss();
+  take_steps(stepper, 3);
+  CHECK(loss() < 0.95 * before);
 }
 
 TEST_CASE("a checkpoint gives a new model the saved length") {
