@@ -2,6 +2,7 @@
 // one anchor, as in its online form (Schwarz et al., 2018).
 #include <deque>
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
@@ -48,6 +49,8 @@ class Ewc final : public levin::Extended<levin::Regularizer, levin::Hooks,
              "The field that the function is given."},
             {"likelihood", "string", R"("categorical")",
              "categorical for logits, or gaussian for regression."},
+            {"class_dim", "integer", "-1",
+             "The dimension of classes in the logits."},
             {"target_field", "string", "",
              "With class numbers in this field, the empirical Fisher is taken, "
              "which is cheaper."},
@@ -68,6 +71,7 @@ class Ewc final : public levin::Extended<levin::Regularizer, levin::Hooks,
         is_categorical_(
             options.choice("likelihood", {"categorical", "gaussian"}) ==
             "categorical"),
+        class_dim_(options.get<int64_t>("class_dim", -1)),
         target_field_(options.find<std::string>("target_field")),
         steps_(options.get<int64_t>("steps", 8, levin::Range::at_least(1))),
         decay_(options.get("decay", 1.0, levin::Range::between(0, 1))),
@@ -196,6 +200,15 @@ class Ewc final : public levin::Extended<levin::Regularizer, levin::Hooks,
                         : epochs == run.max_epochs();
   }
 
+  /// With the classes last. A single logit stands for two classes.
+  at::Tensor log_probabilities(const at::Tensor& output) const {
+    const at::Tensor logits = output.dim() < 2 ? output.reshape({1, 1})
+                                               : output.movedim(class_dim_, -1);
+    return (logits.size(-1) == 1 ? at::cat({at::zeros_like(logits), logits}, -1)
+                                 : logits)
+        .log_softmax(-1);
+  }
+
   /// Adds one sample's squared gradients of the log-likelihood to `sums`.
   void add_sample(const at::Tensor& input, const at::Tensor& label,
                   const std::vector<at::Tensor>& sums) const {
@@ -206,6 +219,9 @@ class Ewc final : public levin::Extended<levin::Regularizer, levin::Hooks,
         trained.push_back(*parameters_[i]);
         their_sums.push_back(sums[i]);
       }
+    }
+    if (trained.empty()) {
+      return;
     }
     const auto add = [&](const at::Tensor& score, const at::Tensor& share) {
       const auto gradients =
@@ -220,7 +236,8 @@ class Ewc final : public levin::Extended<levin::Regularizer, levin::Hooks,
 
     const c10::AutoGradMode with_gradients(true);
     const at::Tensor output = function_(input);
-    const at::Tensor scores = is_categorical_ ? output.log_softmax(-1) : output;
+    const at::Tensor scores =
+        is_categorical_ ? log_probabilities(output) : output;
     const at::Tensor one = scores.new_ones({});
     if (label.defined()) {
       // A label that is no class, such as -100, is one to ignore.
@@ -269,6 +286,7 @@ class Ewc final : public levin::Extended<levin::Regularizer, levin::Hooks,
   levin::Function function_;
   std::string input_field_;
   bool is_categorical_;
+  int64_t class_dim_;
   std::optional<std::string> target_field_;
   int64_t steps_;
   double decay_;

@@ -2,7 +2,7 @@
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
-#include "target.h"
+#include "classes.h"
 
 namespace {
 
@@ -17,15 +17,18 @@ class BinaryCrossEntropy final : public levin::SupervisedLoss {
     return {losses::Target::kOption,
             {"input", "string", R"("logits")",
              "Whether the output holds logits or probs."},
-            {"weight", "list", "", "A factor for each column of the output."},
+            {"weight", "list", "", "A factor for each class, or one for all."},
             {"pos_weight", "list", "",
-             "For each column, a factor on its positive targets. It needs "
-             "logits."}};
+             "The same, on the positive targets alone. It needs logits."},
+            {"class_dim", "integer", "",
+             "The output's dimension of classes. Weights need it for more than "
+             "two dimensions."}};
   }
 
   BinaryCrossEntropy(const levin::Options& options,
                      const levin::Context& context)
       : target_(options),
+        classes_(options),
         takes_logits_(options.choice("input", {"logits", "probs"}) == "logits"),
         weights_(options, "weight", context),
         positive_weights_(options, "pos_weight", context) {
@@ -36,15 +39,22 @@ class BinaryCrossEntropy final : public levin::SupervisedLoss {
 
   levin::LossSum sum(const levin::Batch& data, const at::Tensor& output,
                      const levin::Context& /*context*/) override {
-    const at::Tensor target = target_.values_for(data, output);
-    const at::Tensor weights = weights_.like(output);
+    const bool has_classes =
+        std::max(weights_.size(), positive_weights_.size()) > 1;
+    const auto by_class = [&](const at::Tensor& tensor) {
+      return has_classes ? classes_.moved_last(tensor) : tensor.unsqueeze(-1);
+    };
+    const at::Tensor target = by_class(target_.values_for(data, output));
+    const at::Tensor scores = by_class(output);
+
+    const at::Tensor weights = weights_.like(scores);
     if (takes_logits_) {
       return {at::binary_cross_entropy_with_logits(
-                  output, target, weights, positive_weights_.like(output),
+                  scores, target, weights, positive_weights_.like(scores),
                   at::Reduction::Sum),
               output.numel()};
     }
-    return {of_probabilities(output, target, weights), output.numel()};
+    return {of_probabilities(scores, target, weights), output.numel()};
   }
 
  private:
@@ -73,6 +83,7 @@ class BinaryCrossEntropy final : public levin::SupervisedLoss {
   }
 
   losses::Target target_;
+  losses::ClassDimension classes_;
   bool takes_logits_;
   losses::ClassWeights weights_;
   losses::ClassWeights positive_weights_;

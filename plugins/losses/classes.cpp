@@ -27,9 +27,11 @@ int64_t ClassDimension::find(const at::Tensor& output,
                  ", expected a row of class scores for each sample"));
   }
   if (given_ && (*given_ > last || *given_ < -output.dim())) {
-    throw levin::Error(c10::str("class_dim is ", *given_,
-                                ", but the output has the shape ",
-                                output.sizes()));
+    throw levin::Error(
+        c10::str("class_dim is ", *given_, ", but the output has the shape ",
+                 output.sizes(),
+                 ". Step::mask joins the dimensions that it covers, so then "
+                 "count from the end, as in -1"));
   }
 
   std::vector<int64_t> fitting = {1, last};
@@ -57,13 +59,31 @@ int64_t ClassDimension::find(const at::Tensor& output,
 
 at::Tensor ClassDimension::moved_last(const at::Tensor& output,
                                       const at::Tensor& labels) {
-  const int64_t dimension = found_.emplace(find(output, labels));
+  const int64_t dimension = find(output, labels);
+  if (!given_ && output.dim() > 2) {
+    found_ = dimension;
+  }
   return dimension == output.dim() - 1 ? output : output.movedim(dimension, -1);
+}
+
+void ClassDimension::save(levin::StateDict& state) const {
+  if (found_) {
+    state.set_integer("class_dim", *found_);
+  }
+}
+
+void ClassDimension::load(const levin::StateDict& state) {
+  found_ = state.integer("class_dim");
 }
 
 Labels::Labels(const at::Tensor& labels, const at::Tensor& scores,
                int64_t ignore_index)
     : ignore_index_(ignore_index) {
+  if (scores.size(-1) == 1) {
+    throw levin::Error(
+        "the output has one score for each label, expected one for each class");
+  }
+
   const at::Tensor given =
       labels.reshape(scores.sizes().slice(0, scores.dim() - 1));
   numbers_ = given.to(at::kLong);
@@ -88,19 +108,11 @@ levin::LossSum Labels::negative_sum(const at::Tensor& scores,
         at::nll_loss_forward(scores.flatten(0, -2), numbers_.flatten(), weights,
                              at::Reduction::Sum, ignore_index_);
     return {sum, count};
-  } catch (const c10::IndexError&) {
-    const at::Tensor is_bad =
-        numbers_.lt(0).logical_or(numbers_.ge(scores.size(-1)));
-    const auto label =
-        numbers_
-            .masked_select(is_bad.logical_and(is_ignored().logical_not()))[0]
-            .item<int64_t>();
+  } catch (const c10::IndexError& error) {
+    // Looking for the label would be a read, which a compiled step refuses.
     throw levin::Error(c10::str(
-        "a label is ",
-        label == std::numeric_limits<int64_t>::min() ? "no whole number"
-                                                     : std::to_string(label),
-        ", expected a class from 0 to ", scores.size(-1) - 1,
-        ", or the ignore_index ", ignore_index_));
+        levin::message_of(error), " A label must be a whole number from 0 to ",
+        scores.size(-1) - 1, ", or the ignore_index ", ignore_index_));
   }
 }
 

@@ -25,6 +25,9 @@ class ClassDimension {
   at::Tensor moved_last(const at::Tensor& output,
                         const at::Tensor& labels = {});
 
+  void save(levin::StateDict& state) const;
+  void load(const levin::StateDict& state);
+
  private:
   int64_t find(const at::Tensor& output, const at::Tensor& labels) const;
 

@@ -36,13 +36,14 @@ class CrossEntropy final : public levin::SupervisedLoss {
       return with_labels(output, target_.in(data));
     }
 
-    const at::Tensor logprobs = classes_.moved_last(output).log_softmax(-1);
-    const int64_t classes = logprobs.size(-1);
-    if (classes == 1) {
+    if (output.dim() > 0 &&
+        (output.size(-1) == 1 || target_.in(data).dim() != output.dim())) {
       throw levin::Error(
           "the output has one score for each label, expected one for each "
           "class. For two classes, use binary_cross_entropy");
     }
+    const at::Tensor logprobs = classes_.moved_last(output).log_softmax(-1);
+    const int64_t classes = logprobs.size(-1);
     const at::Tensor target =
         classes_.moved_last(target_.values_for(data, output));
     const at::Tensor smooth =
@@ -51,6 +52,9 @@ class CrossEntropy final : public levin::SupervisedLoss {
                               (smoothing_ / static_cast<double>(classes));
     return {-(weighted(logprobs) * smooth).sum(), logprobs.numel() / classes};
   }
+
+  void save(levin::StateDict& state) const override { classes_.save(state); }
+  void load(const levin::StateDict& state) override { classes_.load(state); }
 
  private:
   at::Tensor weighted(const at::Tensor& logprobs) const {

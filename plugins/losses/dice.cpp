@@ -59,6 +59,9 @@ class Dice final : public levin::SupervisedLoss {
     return {labels.checked(loss.sum), loss.count};
   }
 
+  void save(levin::StateDict& state) const override { classes_.save(state); }
+  void load(const levin::StateDict& state) override { classes_.load(state); }
+
  private:
   /// All three are [samples, ..., classes].
   levin::LossSum overlap(const at::Tensor& probs, const at::Tensor& target,

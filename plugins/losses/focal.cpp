@@ -48,6 +48,9 @@ class Focal final : public levin::SupervisedLoss {
                : of_classes(output, target_.in(data));
   }
 
+  void save(levin::StateDict& state) const override { classes_.save(state); }
+  void load(const levin::StateDict& state) override { classes_.load(state); }
+
  private:
   static constexpr double kDefaultAlpha = 0.25;
 

@@ -3,9 +3,14 @@
 namespace losses {
 namespace {
 
-at::IntArrayRef without_last_one(at::IntArrayRef sizes) {
-  return !sizes.empty() && sizes.back() == 1 ? sizes.slice(0, sizes.size() - 1)
-                                             : sizes;
+/// Whether `longer` is `shorter` with a further dimension of 1, second or last.
+bool adds_a_one(const at::Tensor& longer, const at::Tensor& shorter) {
+  const auto is_added = [&](int64_t dimension) {
+    std::vector<int64_t> sizes = shorter.sizes().vec();
+    sizes.insert(sizes.begin() + dimension, 1);
+    return longer.sizes() == at::IntArrayRef(sizes);
+  };
+  return shorter.dim() > 0 && (is_added(1) || is_added(shorter.dim()));
 }
 
 }  // namespace
@@ -14,9 +19,9 @@ bool Target::matches(const levin::Batch& data, const at::Tensor& output) const {
   if (!output.defined()) {
     throw levin::Error("the step has no output; set Step::output");
   }
-  const at::IntArrayRef own = in(data).sizes();
-  return own == output.sizes() || own == without_last_one(output.sizes()) ||
-         without_last_one(own) == output.sizes();
+  const at::Tensor& own = in(data);
+  return own.sizes() == output.sizes() || adds_a_one(output, own) ||
+         adds_a_one(own, output);
 }
 
 at::Tensor Target::values_for(const levin::Batch& data,

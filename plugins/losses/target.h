@@ -20,7 +20,7 @@ class Target {
   const at::Tensor& in(const levin::Batch& data) const { return data[field_]; }
 
   /// Whether it has a value for each element of the output. Either of them may
-  /// have a further last dimension of 1.
+  /// have a further dimension of 1, as its second or its last.
   bool matches(const levin::Batch& data, const at::Tensor& output) const;
 
   /// Those values, in the output's shape and type. Nothing is broadcast.
@@ -38,6 +38,7 @@ class ClassWeights {
                const levin::Context& context);
 
   bool empty() const { return !weights_.defined(); }
+  int64_t size() const { return empty() ? 0 : weights_.numel(); }
 
   /// In the type of `scores`, whose last dimension is the classes. It is
   /// undefined if the option is not set.

@@ -156,3 +156,24 @@ TEST_CASE("a resume may add a term that has hooks, and drop it again") {
           ContainsSubstring(
               "warning: regularizers: [tightening] in the checkpoint, [] now"));
 }
+
+TEST_CASE("ewc takes a single logit for two classes") {
+  class Logit : public Scalar {
+   public:
+    Logit() {
+      offer("forward", [this](const Tensor& x) { return w * x; });
+    }
+  } model;
+  levin::Stepper stepper(
+      model,
+      descending(
+          R"({"regularizers": [{"name": "ewc", "weight": 0, "options": {"task_epochs": 1}}]})"));
+  const Batch batch = {{"x", numbers("[1]")}};
+  stepper.step(batch);
+  stepper.end_epoch();
+  stepper.step(batch);
+
+  // F is p (1 - p) at the anchor of -1, and the weight is now 1 away from that.
+  const double p = 1 / (1 + std::numbers::e);
+  CHECK(stepper.step(batch).term("ewc").value() == near(p * (1 - p) / 2));
+}

@@ -18,9 +18,9 @@ TEST_CASE("each loss has its peer's value and gradient") {
   const Options all = expected("losses");
   Batch data;
   for (const auto& name : all["data"].keys()) {
-    const bool is_whole =
-        std::set<std::string>{"labels", "padded", "flags", "pixels", "tokens"}
-            .contains(name);
+    const bool is_whole = std::set<std::string>{"labels", "padded", "flags",
+                                                "pixels", "tokens", "region"}
+                              .contains(name);
     data.set(name, all["data"].get<Tensor>(name).to(is_whole ? torch::kLong
                                                              : torch::kDouble));
   }
@@ -56,9 +56,7 @@ TEST_CASE(
 
 TEST_CASE("a label that is no class never gives a number") {
   const std::string name = GENERATE("cross_entropy", "focal", "dice");
-  const auto [label, shown] =
-      GENERATE(std::pair(2.0, "2"), std::pair(-1.0, "-1"),
-               std::pair(0.5, "no whole number"));
+  const double label = GENERATE(2.0, -1.0, 0.5);
   const auto compute = [&] {
     return number(loss_of(name, {}, numbers("[[1, 2], [3, 5], [0, 1]]"),
                           {{"y", torch::tensor({0.0, label, 1.0})}})
@@ -66,9 +64,10 @@ TEST_CASE("a label that is no class never gives a number") {
   };
 
   if (device().is_cpu()) {
-    CHECK_THROWS_WITH(compute(), ContainsSubstring(c10::str(
-                                     "a label is ", shown,
-                                     ", expected a class from 0 to 1")));
+    CHECK_THROWS_WITH(
+        compute(),
+        ContainsSubstring(
+            "is out of bounds. A label must be a whole number from 0 to 1"));
   } else {
     CHECK(std::isnan(compute()));
   }
@@ -113,6 +112,30 @@ TEST_CASE("shapes that do not fit are errors, and nothing is broadcast") {
   CHECK(error("cross_entropy", "{}", {4, 3}, {4, 1}) == "no error");
   CHECK_THAT(error("cross_entropy", R"({"weight": [1, 2]})", {4, 3}, {4}),
              ContainsSubstring("has 2 numbers"));
+  CHECK_THAT(error("cross_entropy", "{}", {2, 1, 4, 4}, {2, 4, 4}),
+             ContainsSubstring("use binary_cross_entropy"));
+  CHECK_THAT(error("binary_cross_entropy", R"({"weight": [1, 2, 3]})",
+                   {2, 3, 3, 3}, {2, 3, 3, 3}),
+             ContainsSubstring(R"(Set "class_dim")"));
   CHECK_THAT(error("focal", R"({"alpha": 0.5})", {4, 3}, {4}),
              ContainsSubstring(R"(Use "weight")"));
+}
+
+TEST_CASE("a loss remembers where the classes are, also after a resume") {
+  const Context context = float64_context();
+  const auto compute = [&](levin::Loss& loss, int64_t tokens) {
+    return number(
+        loss.compute(
+                placed(Batch{{"y", torch::zeros({2, tokens}, torch::kLong)}}),
+                torch::zeros({2, tokens, 3}, context.tensor_options()), context)
+            .value);
+  };
+  const auto first = context.create<levin::Loss>("cross_entropy");
+  compute(*first, 5);
+  levin::StateDict state;
+  first->save(state);
+
+  const auto second = context.create<levin::Loss>("cross_entropy");
+  second->load(state);
+  CHECK(compute(*second, 3) == near(std::log(3)));
 }

@@ -89,13 +89,17 @@ TEST_CASE("log writes a row now, at the program's own step") {
   stepper.step(one());
 
   stepper.log("episode_return", 12.5, /*step=*/4321);
-  stepper.log("episode_return", 7.5);
+  stepper.log("wins", 7.5);
 
   const auto rows = logged_rows(root / "version_0");
   REQUIRE(rows.size() == 2);
   CHECK(rows[0] == Row{{"episode_return", 12.5}, {"epoch", 0}, {"step", 4321}});
-  CHECK(rows[1] == Row{{"episode_return", 7.5}, {"epoch", 0}, {"step", 0}});
-  CHECK(stepper.end_epoch().at("episode_return") == 10);
+  CHECK(rows[1] == Row{{"wins", 7.5}, {"epoch", 0}, {"step", 0}});
+  CHECK_THROWS_WITH(stepper.log("step", 1, 1),
+                    ContainsSubstring("the name of a column"));
+
+  stepper.log("episode_return", 2.5, 5000);
+  CHECK(stepper.end_epoch().at("episode_return_epoch") == 7.5);
   CHECK_THROWS_WITH(stepper.log("a", 1, -1),
                     ContainsSubstring("the step is -1"));
 }
@@ -203,4 +207,39 @@ TEST_CASE(
   CHECK(calls < 10);
   const auto halves = torch::cat(outputs).chunk(2);
   CHECK(gap(halves[0], halves[1]) == 0);
+}
+
+TEST_CASE("a save from a hook waits until the state is whole") {
+  class Saving : public Scalar {
+   public:
+    void on_validation_epoch_end(Run&) override { stepper->save(file); }
+
+    levin::Stepper* stepper = nullptr;
+    fs::path file;
+  } model;
+  const TempDir folder;
+  levin::Stepper stepper(model,
+                         descending(R"({"callbacks": [{"name": "ema"}]})"));
+  model.stepper = &stepper;
+  model.file = folder / "best.ckpt";
+  stepper.step(one());
+  stepper.step(one());
+
+  stepper.validate(ones(1));
+  CHECK(saved_weight(model.file) == -2);
+}
+
+TEST_CASE("a validation takes a loss's weight at the current step") {
+  Scalar model;
+  model.step = [&model](const Batch& batch) {
+    return Step{.output = (0 * model.w) + (3 * batch["x"])};
+  };
+  levin::Stepper stepper(
+      model,
+      descending(
+          R"({"losses": [{"name": "l1_loss", "options": {"target_field": "x"},
+      "weight": {"name": "warmup", "options": {"to": 1, "steps": 4}}}]})"));
+  stepper.step(one());
+
+  CHECK(stepper.validate(ones(1)).at("val_loss") == 0.5);
 }

@@ -121,3 +121,16 @@ TEST_CASE("a run keeps its stream, and a checkpoint holds it") {
   CHECK(weight_gap(first, second) == 0);
   CHECK(at::detail::getDefaultCPUGenerator().get_state().equal(shared_state));
 }
+
+TEST_CASE("streams may end in any order") {
+  torch::manual_seed(2);
+  const Tensor expected = torch::rand({3});
+
+  auto stream = std::make_unique<levin::RandomStream>(1);
+  stream = std::make_unique<levin::RandomStream>(2);
+  CHECK(torch::rand({3}).equal(expected));
+
+  stream.reset();
+  torch::manual_seed(2);
+  CHECK(torch::rand({3}).equal(expected));
+}

@@ -146,6 +146,18 @@ TEST_CASE("a checkpoint gives a new model the saved length") {
     CHECK(gap(restored.means, resized) == 0);
     CHECK(trainer.predict(restored, ones(1)).size(1) == 4);
   }
+  SECTION("after a further run, and in a file of weights alone") {
+    Points loaded;
+    levin::load_weights(loaded, folder / "long.ckpt");
+    levin::Stepper(loaded, config).save(folder / "further.ckpt");
+    levin::save_weights(loaded, folder / "weights.safetensors");
+
+    for (const char* file : {"further.ckpt", "weights.safetensors"}) {
+      Points fresh;
+      levin::load_weights(fresh, folder / file);
+      CHECK(gap(fresh.means, resized) == 0);
+    }
+  }
   SECTION("from before the resize") {
     stepper.load(folder / "short.ckpt");
     CHECK(gap(model.means, before) == 0);

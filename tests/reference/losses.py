@@ -92,6 +92,16 @@ def loss_cases() -> dict[str, object]:
     add("binary_cross_entropy", "score", "flags", lambda x, y: with_logits(x[:, 0], y.double()))
     add("binary_cross_entropy", "probs", "soft", functional.binary_cross_entropy, input="probs")
 
+    def by_channel(logits: Tensor, target: Tensor) -> Tensor:
+        return with_logits(logits, target, pos_weight=weight.view(3, 1, 1))
+
+    def one_channel(logits: Tensor, target: Tensor) -> Tensor:
+        return with_logits(logits[:, 0], target.double(), pos_weight=weight[1])
+
+    data |= {"channel": data["image"][:, :1], "region": data["regions"][:, 0].long()}
+    add("binary_cross_entropy", "image", "regions", by_channel, pos_weight=weight, class_dim=1)
+    add("binary_cross_entropy", "channel", "region", one_channel, pos_weight=[2])
+
     add_peer("mse", "mse_loss", "logits", "values")
     add("mse", "score", "flags", lambda x, y: functional.mse_loss(x[:, 0], y.double()))
     add_peer("l1_loss", "l1_loss", "logits", "values")

@@ -1,3 +1,4 @@
+#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
 #include <levin/app/startup.h>
@@ -23,7 +24,19 @@ struct Stepper::Data {
 
   void call(c10::function_ref<void()> body) {
     check_not_finished();
-    runner.call(body);
+    if (runner.is_in_call()) {
+      runner.call(body);
+      return;
+    }
+
+    const auto drop_saves =
+        c10::make_scope_exit([this] { waiting_saves.clear(); });
+    runner.call([&] {
+      body();
+      for (const auto& [path, extra] : std::exchange(waiting_saves, {})) {
+        runner.save(path, extra);
+      }
+    });
   }
 
   /// For what would disturb the loop that is calling a hook.
@@ -40,6 +53,7 @@ struct Stepper::Data {
   detail::Runner runner;
   StateDict resumed_extra;
   bool is_finished = false;
+  std::vector<std::pair<std::filesystem::path, StateDict>> waiting_saves;
 };
 
 Stepper::Stepper(Trainable& model, const Options& config,
@@ -120,7 +134,12 @@ Run& Stepper::run() {
 }
 
 void Stepper::save(const std::filesystem::path& path, const StateDict& extra) {
-  data_->call([&] { data_->runner.save(path, extra); });
+  // In a hook, the batch is not counted yet, or the model holds its averages.
+  if (data_->runner.is_in_call()) {
+    data_->waiting_saves.emplace_back(path, extra);
+  } else {
+    data_->call([&] { data_->runner.save(path, extra); });
+  }
 }
 
 StateDict Stepper::load(const std::filesystem::path& path) {

@@ -158,7 +158,13 @@ Step CompiledStep::replay(Candidate& candidate, const StepCall& call,
   ++candidate.replays;
   candidate.unchecked_since = candidate.unchecked_since.value_or(call.step);
 
-  candidate.plan->replay(batch, options_.times_kernels);
+  try {
+    candidate.plan->replay(batch, options_.times_kernels);
+  } catch (c10::Error& error) {
+    error.add_context(
+        fmt::format("in a replay of {}, at step {}", name_, call.step));
+    throw;
+  }
   batch = std::move(outcome_.batch);
   return std::exchange(outcome_.step, {});
 }

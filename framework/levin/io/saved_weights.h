@@ -11,6 +11,7 @@
 namespace levin::detail {
 
 /// The entry of a checkpoint's state that names the weights which were resized.
+/// A file of weights alone has those names in its metadata.
 constexpr const char* kResizedEntry = "resized";
 
 /// Tells which dict is meant, in a file that holds several.

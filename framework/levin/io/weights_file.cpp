@@ -97,7 +97,14 @@ SavedWeights read_single_file(const fs::path& path, const WeightsQuery& query) {
         "empty LoadWeightsOptions::key, found \"{}\"",
         path.string(), query.key));
   }
-  return {.tensors = file.tensors, .others = {}};
+
+  SavedWeights saved{.tensors = file.tensors, .others = {}};
+  for (const auto& [key, value] : file.metadata) {
+    if (key.starts_with(fmt::format("{}{}/", kStatePrefix, kResizedEntry))) {
+      saved.tensors.set_integer(key, 1);
+    }
+  }
+  return saved;
 }
 
 /// The names of the tensors in each shard, by the shard's file name.

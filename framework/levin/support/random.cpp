@@ -9,7 +9,9 @@
 namespace levin::detail {
 namespace {
 
-thread_local std::shared_ptr<OwnGenerators> own_generators;
+/// What this thread's Scopes hold, oldest first.
+thread_local std::vector<std::weak_ptr<const std::shared_ptr<OwnGenerators>>>
+    scope_entries;
 
 /// One round of SplitMix64.
 uint64_t scrambled(uint64_t value) {
@@ -38,14 +40,20 @@ at::Generator make_generator(uint64_t seed) {
 }
 
 OwnGenerators::Scope::Scope(std::shared_ptr<OwnGenerators> generators)
-    : outer_(std::exchange(own_generators, std::move(generators))) {}
-
-OwnGenerators::Scope::~Scope() {
-  own_generators = std::move(outer_);
+    : entry_(std::make_shared<const std::shared_ptr<OwnGenerators>>(
+          std::move(generators))) {
+  std::erase_if(scope_entries,
+                [](const auto& entry) { return entry.expired(); });
+  scope_entries.emplace_back(entry_);
 }
 
-const std::shared_ptr<OwnGenerators>& OwnGenerators::current() {
-  return own_generators;
+std::shared_ptr<OwnGenerators> OwnGenerators::current() {
+  for (; !scope_entries.empty(); scope_entries.pop_back()) {
+    if (const auto entry = scope_entries.back().lock()) {
+      return *entry;
+    }
+  }
+  return nullptr;
 }
 
 at::Generator OwnGenerators::on(at::Device device) {
@@ -73,8 +81,8 @@ void OwnGenerators::reseed_all(uint64_t seed) {
 }
 
 at::Generator global_generator(at::Device device) {
-  return own_generators ? own_generators->on(device)
-                        : at::globalContext().defaultGenerator(device);
+  const auto own = OwnGenerators::current();
+  return own ? own->on(device) : at::globalContext().defaultGenerator(device);
 }
 
 at::Tensor generator_state(at::Generator generator) {

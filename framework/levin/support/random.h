@@ -25,20 +25,21 @@ class OwnGenerators {
  public:
   class Scope {
    public:
-    /// With null, the thread draws from LibTorch's generators.
+    /// With null, the thread draws from LibTorch's generators. The newest one
+    /// that is alive counts, and they may end in any order.
     explicit Scope(std::shared_ptr<OwnGenerators> generators);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
-    ~Scope();
+    ~Scope() = default;
 
    private:
-    std::shared_ptr<OwnGenerators> outer_;
+    std::shared_ptr<const std::shared_ptr<OwnGenerators>> entry_;
   };
 
   explicit OwnGenerators(uint64_t seed) : seed_(seed) {}
 
   /// The calling thread's, or null.
-  static const std::shared_ptr<OwnGenerators>& current();
+  static std::shared_ptr<OwnGenerators> current();
 
   /// It is made on first use.
   at::Generator on(at::Device device);

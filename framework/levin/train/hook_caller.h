@@ -36,6 +36,9 @@ class HookCaller {
                       Arguments&&... arguments) const {
     callbacks_.for_each_with<Interface>(
         [&](Interface& own) { (own.*hook)(run_, arguments...); });
+    if (auto* own = dynamic_cast<Interface*>(&module_)) {
+      (own->*hook)(run_, arguments...);
+    }
   }
 
   /// Whether any of them overrides one of the hooks in the middle of a step. It

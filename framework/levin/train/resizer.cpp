@@ -96,13 +96,6 @@ void Resizer::resize(std::string_view name, at::Tensor values,
   values = of_rank_zero(parts_.group, values);
   from = of_rank_zero(parts_.group, from);
   replace(*weight, values, from.to(weight->device(), at::kLong));
-
-  // A tied weight is saved under each of its names.
-  for (const auto& other : weights) {
-    if (is_weight(other)) {
-      resized_.insert(other.key());
-    }
-  }
 }
 
 void Resizer::replace(const at::Tensor& weight, const at::Tensor& values,
@@ -127,10 +120,8 @@ void Resizer::replace(const at::Tensor& weight, const at::Tensor& values,
 }
 
 SavedLengths Resizer::lengths_in(const Checkpoint& checkpoint) const {
-  // The checkpoint may be from before this run's first resize.
-  Names names = checkpoint.entry(kResizedEntry).names();
-  names.insert(names.end(), resized_.begin(), resized_.end());
-  return {weights_of(parts_.module), checkpoint.weights, names};
+  return {weights_of(parts_.module), checkpoint.weights,
+          checkpoint.entry(kResizedEntry).names()};
 }
 
 void Resizer::adopt(const SavedLengths& lengths) const {
@@ -138,16 +129,6 @@ void Resizer::adopt(const SavedLengths& lengths) const {
     replace(weight, rows,
             at::full({rows.size(0)}, -1, weight.options().dtype(at::kLong)));
   });
-}
-
-void Resizer::save(StateDict& state) const {
-  for (const std::string& name : resized_) {
-    state.set_integer(name, 1);
-  }
-}
-
-void Resizer::load(const StateDict& state) {
-  std::ranges::copy(state.names(), std::inserter(resized_, resized_.end()));
 }
 
 }  // namespace detail

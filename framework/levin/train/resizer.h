@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <span>
 #include <string>
 
@@ -37,16 +36,11 @@ class Resizer {
   SavedLengths lengths_in(const Checkpoint& checkpoint) const;
   void adopt(const SavedLengths& lengths) const;
 
-  /// The names of the weights that have been resized.
-  void save(StateDict& state) const;
-  void load(const StateDict& state);
-
  private:
   void replace(const at::Tensor& weight, const at::Tensor& values,
                const at::Tensor& from) const;
 
   Parts parts_;
-  std::set<std::string> resized_;
 };
 
 }  // namespace levin::detail

@@ -133,7 +133,17 @@ void RunView::record(std::string_view name, const LoggedValue& value,
 void RunView::log_between_steps(std::string_view name, const LoggedValue& value,
                                 const LogOptions& options,
                                 std::optional<int64_t> step) {
-  const Results row = runner_.log_.add_between_steps(name, value, options);
+  Results row;
+  if (step) {
+    check_log_name(name);
+    // Under the same name, the epoch's mean would stand at one of Levin's
+    // steps.
+    runner_.log_.add_between_steps(std::string(name) + "_epoch", value,
+                                   {.on_epoch = true});
+    row.set(name, value.read());
+  } else {
+    row = runner_.log_.add_between_steps(name, value, options);
+  }
   runner_.call([&] { runner_.log_.write_row(row, step); });
 }
 

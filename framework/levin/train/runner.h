@@ -158,6 +158,7 @@ class Runner {
   std::optional<Resizer> resizer_;
   /// What hooks saved in the checkpoint that was loaded, for a late callback.
   std::optional<StateDict> loaded_extra_;
+  int64_t batches_at_load_ = -1;
   std::optional<TrainingLoop> loop_;
 };
 

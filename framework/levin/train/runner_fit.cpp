@@ -242,7 +242,14 @@ void Runner::register_state() {
         progress_.load(state);
         context_.set_step(progress_.global_step, progress_.epoch);
       });
-  state_.add(kResizedEntry, *resizer_);
+  state_.add(
+      kResizedEntry,
+      [&module](StateDict& state) {
+        for (const std::string& name : resized_among(weights_of(module))) {
+          state.set_integer(name, 1);
+        }
+      },
+      [](const StateDict& /*state*/) {});  // it is read before the weights are
   state_.add("results", metrics_);
   state_.add("loss_scaler", *scaler_);
   state_.add("terms", *terms_);
@@ -309,7 +316,9 @@ StateDict Runner::load_checkpoint(const Checkpoint& checkpoint) {
   reporter_.drop_report();
   finite_->forget();
   compiler_.invalidate("a checkpoint that was loaded");
-  return loaded_extra_.emplace(checkpointer_.load(checkpoint));
+  StateDict extra = loaded_extra_.emplace(checkpointer_.load(checkpoint));
+  batches_at_load_ = progress_.batches_in_all;
+  return extra;
 }
 
 // It gets the hooks that it has missed, in the order of a Trainer's fit.
@@ -326,7 +335,8 @@ void Runner::add_callback(std::shared_ptr<Callback> callback) {
   callback->on_fit_start(view_);
   log_.open_training();
   callback->on_train_start(view_);
-  if (progress_.is_epoch_open && !loaded_extra_) {
+  // In a resumed epoch, it has had that hook before the checkpoint.
+  if (progress_.is_epoch_open && progress_.batches_in_all != batches_at_load_) {
     callback->on_train_epoch_start(view_);
   }
 

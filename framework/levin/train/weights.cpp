@@ -184,8 +184,14 @@ void save_weights(const torch::nn::Module& module,
   for (const auto& weight : detail::weights_of(module)) {
     dense.set(weight.key(), weight->detach().to_dense());
   }
-  detail::write_safetensors(path, {.tensors = detail::encode_tensors(dense),
-                                   .metadata = {{"format", "pt"}}});
+
+  detail::Metadata metadata = {{"format", "pt"}};
+  for (const auto& name : detail::resized_among(detail::weights_of(module))) {
+    metadata[fmt::format("{}{}/{}", detail::kStatePrefix, detail::kResizedEntry,
+                         name)] = "1";
+  }
+  detail::write_safetensors(
+      path, {.tensors = detail::encode_tensors(dense), .metadata = metadata});
 }
 
 LoadWeightsReport load_weights(torch::nn::Module& module,

@@ -10,8 +10,12 @@ namespace levin::detail {
 /// Gives a weight other rows, and drops its gradient.
 void replace_rows(const at::Tensor& weight, const at::Tensor& rows);
 
-/// A weight that Run::resize has changed takes the length that it has in a
-/// checkpoint. For any other weight, another length stays an error.
+/// The names of the weights that replace_rows() has changed, in any run.
+Names resized_among(const NamedTensors& weights);
+
+/// A weight that has been resized, here or before it was saved, takes the
+/// length that it has in a checkpoint. For any other weight, another length
+/// stays an error.
 class SavedLengths {
  public:
   SavedLengths(const NamedTensors& weights, const StateDict& saved,
@@ -29,6 +33,7 @@ class SavedLengths {
  private:
   NamedTensors weights_;
   NamedTensors stand_ins_;
+  Names resized_;
 };
 
 }  // namespace levin::detail

@@ -24,7 +24,9 @@ constexpr int64_t kSavedColumns = 10;
 // It bounds the memory of a long epoch that writes no row.
 constexpr size_t kMostUnread = 4096;
 
-void check_name(std::string_view name) {
+}  // namespace
+
+void check_log_name(std::string_view name) {
   const bool has_control = std::ranges::any_of(name, [](char letter) {
     return static_cast<unsigned char>(letter) < 0x20;
   });
@@ -40,12 +42,11 @@ void check_name(std::string_view name) {
   }
 }
 
-}  // namespace
-
 size_t MeterSet::find_or_add(std::string_view name, const LogStyle& style) {
   const auto found = positions_.find(name);
   if (found == positions_.end()) {
-    check_name(style.is_builtin ? name.substr(0, name.find(kPartMark)) : name);
+    check_log_name(style.is_builtin ? name.substr(0, name.find(kPartMark))
+                                    : name);
     entries_.push_back({.name = std::string(name), .style = style});
     return positions_[std::string(name)] = entries_.size() - 1;
   }

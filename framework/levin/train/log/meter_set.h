@@ -25,6 +25,9 @@ struct LogStyle {
   bool operator==(const LogStyle&) const = default;
 };
 
+/// Throws unless a value can be logged under this name.
+void check_log_name(std::string_view name);
+
 /// What one loop has logged in the current step and in the current epoch.
 class MeterSet {
  public:

@@ -172,6 +172,8 @@ void TrainingLoop::reach_step_boundary() {
 }
 
 Results TrainingLoop::validate(const Loader* loader) {
+  // A loss's weight may follow a schedule.
+  parts_.context.set_step(progress_.global_step, progress_.epoch);
   parts_.finite.settle(progress_.batches_in_window > 0);
   const auto results = loader != nullptr ? parts_.validation.run_on(*loader)
                                          : parts_.validation.run();
