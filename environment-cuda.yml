@@ -22,4 +22,5 @@ dependencies:
   - fmt
   - zlib
   - libpng
+  - libcurl
   - libhwy=1.4.0

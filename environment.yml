@@ -18,3 +18,4 @@ dependencies:
   - zlib=1.3.2
   - libpng=1.6.59
   - libhwy=1.4.0
+  - libcurl=8.23.0
