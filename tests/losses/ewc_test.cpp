@@ -7,7 +7,7 @@ using namespace testing;
 namespace {
 
 Options ewc_config(const std::string& kind) {
-  const Options config = in_float64(R"({
+  Options config = in_float64(R"({
       "optimizer": {"options": {"lr": 0.3}}, "losses": [{"name": "cross_entropy"}],
       "regularizers": [{"name": "ewc", "weight": 2, "options": {"decay": 0.5, "steps": 2}}]})");
   if (kind == "exact") {

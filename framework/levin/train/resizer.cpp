@@ -102,6 +102,7 @@ void Resizer::replace(const at::Tensor& weight, const at::Tensor& values,
                       const at::Tensor& from) const {
   {
     const c10::NoGradGuard no_grad;
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it is reset
     const at::Tensor gradient = weight.grad();
     replace_rows(weight, values);
     // An accumulation window may be open.

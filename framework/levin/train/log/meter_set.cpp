@@ -188,7 +188,8 @@ std::optional<double> MeterSet::step_value(std::string_view name) const {
       const double value = entry.step.result(entry.style.reduce);
       sum = sum ? *sum + value : value;
     }
-  } while (++found != positions_.end() &&
+    ++found;
+  } while (found != positions_.end() &&
            found->first.find(kPartMark) != std::string::npos);
   return sum;
 }

@@ -75,12 +75,12 @@ Scalars MetricSet::update(const Batch& batch, const Step& step, double weight) {
                        .output = real.output,
                        .weight = weight};
 
+  const int64_t masked_dimensions = step.mask.defined() ? step.mask.dim() : 0;
   for (const Member& member : members_) {
     member.instance.call([&] {
       auto& metric = member.instance.as<Metric>();
       if (member.mask_aware != nullptr) {
-        member.mask_aware->set_masked_dimensions(
-            step.mask.defined() ? step.mask.dim() : 0);
+        member.mask_aware->set_masked_dimensions(masked_dimensions);
       }
       if (!member.on_step) {
         if (weight > 0) {
