@@ -1,6 +1,8 @@
 // Saving and finding checkpoints. tests/app kills real processes.
 
+#include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <levin/io/safetensors.h>
@@ -22,15 +24,23 @@ double fit_in(const TempDir& root, std::string_view more, int64_t batches = 2) {
   return model.value();
 }
 
-/// Root may write anywhere, so it becomes nobody for a while.
-struct WithoutRoot {
-  WithoutRoot() { REQUIRE((!was_root || seteuid(65534) == 0)); }
-  ~WithoutRoot() {
-    if (was_root && seteuid(0) != 0) {
-      std::abort();
-    }
+/// Root may write anywhere, so this thread gives up that right for a while. It
+/// cannot become another user, since a user namespace may have no other.
+class WithoutRoot {
+ public:
+  WithoutRoot() {
+    REQUIRE(::syscall(SYS_capget, &header_, before_.data()) == 0);
+    auto fewer = before_;
+    fewer[0].effective &= ~CAP_TO_MASK(CAP_DAC_OVERRIDE);
+    REQUIRE(::syscall(SYS_capset, &header_, fewer.data()) == 0);
   }
-  bool was_root = geteuid() == 0;
+
+  ~WithoutRoot() { ::syscall(SYS_capset, &header_, before_.data()); }
+
+ private:
+  __user_cap_header_struct header_{.version = _LINUX_CAPABILITY_VERSION_3,
+                                   .pid = 0};
+  std::array<__user_cap_data_struct, 2> before_{};
 };
 
 }  // namespace
