@@ -22,5 +22,6 @@ dependencies:
   - fmt
   - zlib
   - libpng
+  - libjpeg-turbo
   - libcurl
   - libhwy=1.4.0

@@ -17,5 +17,6 @@ dependencies:
   - cli11=2.7.2
   - zlib=1.3.2
   - libpng=1.6.59
+  - libjpeg-turbo=3.2.0
   - libhwy=1.4.0
   - libcurl=8.23.0

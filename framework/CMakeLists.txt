@@ -24,6 +24,10 @@ target_precompile_headers(levin_light_headers PRIVATE
 set_target_properties(levin_light_headers PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS levin/*.cpp)
+file(GLOB cold_sources CONFIGURE_DEPENDS
+  levin/app/cli.cpp levin/models/onnx/*.cpp levin/models/pt2/*_reader.cpp
+  levin/models/pt2/modes.cpp levin/models/pt2/operands.cpp levin/models/pt2/tree_spec.cpp)
+list(REMOVE_ITEM sources ${cold_sources})
 add_library(levin SHARED ${sources})
 add_library(levin::levin ALIAS levin)
 target_compile_features(levin PUBLIC cxx_std_20)
@@ -41,6 +45,18 @@ target_precompile_headers(levin REUSE_FROM levin_light_headers)
 set_target_properties(levin PROPERTIES
   SOVERSION 1 # the major number of the plugin interface
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# This code runs once in a program's life, so optimising it only slows the build.
+add_library(levin_cold OBJECT ${cold_sources})
+target_compile_options(levin_cold PRIVATE -O0)
+target_include_directories(levin_cold PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(levin_cold PRIVATE torch CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+set_target_properties(levin_cold PROPERTIES POSITION_INDEPENDENT_CODE ON)
+if(LEVIN_JOIN_SOURCES)
+  set_target_properties(levin_cold PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
+# Linked last, so that the optimised copy of each inline function is the one kept.
+target_link_libraries(levin PRIVATE $<BUILD_INTERFACE:$<TARGET_OBJECTS:levin_cold>>)
 
 # Clang leaves a sanitizer's runtime for the program to link.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
@@ -104,11 +120,13 @@ if(LEVIN_JOIN_SOURCES AND NOT CMAKE_UNITY_BUILD)
   file(GLOB module_sources levin/graph/nn/*.cpp levin/parity/*.cpp)
   set_source_files_properties(
     levin/support/autograd.cpp levin/support/modules.cpp levin/optim/torch_optimizer.cpp
+    levin/models/exported.cpp levin/models/fine_tuning.cpp levin/models/torchscript.cpp
     levin/runtime/precision.cpp ${module_sources}
     PROPERTIES UNITY_GROUP aten)
 endif()
 
 add_dependencies(levin_installed levin)
+add_subdirectory(images)
 add_subdirectory(tool)
 
 include(CMakePackageConfigHelpers)

@@ -27,6 +27,7 @@ requirements:
     - libboost-headers
     - libcurl
     - libpng
+    - libjpeg-turbo
     - libhwy
     - nlohmann_json
     - zlib

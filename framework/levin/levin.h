@@ -10,11 +10,16 @@
 #include <levin/data/csv.h>
 #include <levin/data/dataset_loader.h>
 #include <levin/data/image.h>
+#include <levin/data/pad_collate.h>
 #include <levin/data/random_split.h>
 #include <levin/data/readers.h>
+#include <levin/data/samplers.h>
 #include <levin/data/stream_loader.h>
 #include <levin/data/tensor_loader.h>
 #include <levin/distributed/from_c10d.h>
+#include <levin/models/exported.h>
+#include <levin/models/fine_tuning.h>
+#include <levin/models/onnx.h>
 #include <levin/optim/gradients.h>
 #include <levin/plugin.h>
 #include <levin/runtime/random_stream.h>

@@ -11,12 +11,17 @@ file(CONFIGURE OUTPUT templates.inc CONTENT "@templates@" @ONLY)
 
 add_executable(levin_tool
   check.cpp check_logger.cpp check_optimizer.cpp check_scheduler.cpp check_value.cpp
-  forbid_sockets.cpp inspect.cpp main.cpp new.cpp plot.cpp plugin_call.cpp plugins.cpp run.cpp)
+  data_readers.cpp exported_task.cpp fit.cpp forbid_sockets.cpp inspect.cpp main.cpp
+  named_data.cpp new.cpp plot.cpp plugin_call.cpp plugins.cpp run.cpp)
 # The tool spends its time inside the library, so optimising it only slows the build.
 target_compile_options(levin_tool PRIVATE -O0)
 target_include_directories(levin_tool PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(levin_tool PRIVATE
   levin::levin CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+if(TARGET levin::images)
+  target_link_libraries(levin_tool PRIVATE levin::images)
+  target_compile_definitions(levin_tool PRIVATE LEVIN_HAS_IMAGES)
+endif()
 set_target_properties(levin_tool PROPERTIES
   OUTPUT_NAME levin
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin

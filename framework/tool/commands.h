@@ -18,6 +18,9 @@ struct PluginArguments {
   bool as_json = false;
 };
 
+/// fit, validate, test, predict, export and find-lr. Returns the exit status.
+int run_on_config(int argc, const char* const* argv);
+
 void list_plugins(const PluginArguments& arguments);
 void show_plugin(const PluginArguments& arguments);
 void run_plugin(const PluginArguments& arguments);
@@ -28,8 +31,9 @@ bool check_plugins(const PluginArguments& arguments);
 void new_plugin(const std::string& kind_name, const std::string& name);
 void inspect(const std::filesystem::path& file);
 
-/// An empty `output` means curves.svg in the run's folder.
-void plot(const std::filesystem::path& run_folder,
+/// An empty `output` means curves.svg in the run's folder, or for several runs
+/// in the current one.
+void plot(const std::vector<std::string>& run_folders,
           std::filesystem::path output);
 
 }  // namespace levin::tool

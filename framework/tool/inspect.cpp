@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <levin/core/tensors.h>
+#include <levin/io/base_weights.h>
 #include <levin/support/table.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
 
@@ -104,6 +105,13 @@ void inspect(const std::filesystem::path& file) {
   print_section("Logged values",
                 result_rows(checkpoint.state.under("results/")), 2);
   print_section("Weights", weight_rows(checkpoint.weights), 3);
+  if (checkpoint.metadata.contains(detail::kBaseKey)) {
+    const Options base =
+        Options::parse(checkpoint.metadata.at(detail::kBaseKey));
+    std::cout << fmt::format("  and {} more in {}\n",
+                             base["weights"].keys().size(),
+                             base.get<std::string>("file"));
+  }
   print_section("State", part_rows(checkpoint.state), 2);
   std::cout << "\nConfig\n"
             << checkpoint.metadata.at(detail::kConfigKey) << '\n';

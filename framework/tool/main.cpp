@@ -56,11 +56,29 @@ void declare_plugins(CLI::App& app, PluginArguments& arguments,
   check->callback([&] { has_passed = levin::tool::check_plugins(arguments); });
 }
 
+/// levin::cli parses these commands itself, so here they only serve the help.
+const std::vector<std::pair<std::string, std::string>> kConfigCommands = {
+    {"fit", "Train the model of a config"},
+    {"validate", "Evaluate its newest checkpoint on the validation data"},
+    {"test", "Evaluate its newest checkpoint on the test data"},
+    {"predict", "Print or save its outputs"},
+    {"export", "Write it as safetensors or ONNX"},
+    {"find-lr", "Draw its loss against the learning rate"}};
+
 int run(int argc, char** argv) {
-  CLI::App app("Levin's tool for plugins, checkpoints and logs.", "levin");
+  CLI::App app(
+      "Trains exported models, and looks at plugins, checkpoints and logs.",
+      "levin");
   app.set_version_flag("--version",
                        "levin " LEVIN_VERSION ", LibTorch " TORCH_VERSION);
   app.require_subcommand(1);
+
+  for (const auto& [command, help] : kConfigCommands) {
+    if (argc > 1 && argv[1] == command) {
+      return levin::tool::run_on_config(argc, argv);
+    }
+    app.add_subcommand(command, help);
+  }
 
   PluginArguments plugin_arguments;
   bool has_passed = true;
@@ -82,12 +100,14 @@ int run(int argc, char** argv) {
   inspect->add_option("checkpoint", path)->required();
   inspect->callback([&] { levin::tool::inspect(path); });
 
+  std::vector<std::string> runs;
   std::string output;
-  CLI::App* plot = app.add_subcommand("plot", "Draw a run's curves as SVG");
-  plot->add_option("run_dir", path)->required();
-  plot->add_option("-o,--output", output,
-                   "Unset, curves.svg in the run's folder");
-  plot->callback([&] { levin::tool::plot(path, output); });
+  CLI::App* plot = app.add_subcommand("plot", "Draw the curves of runs as SVG");
+  plot->add_option("run_dir", runs)->required();
+  plot->add_option(
+      "-o,--output", output,
+      "Unset, curves.svg in the run's folder, or for several runs in this one");
+  plot->callback([&] { levin::tool::plot(runs, output); });
 
   try {
     app.parse(argc, argv);
@@ -111,7 +131,9 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) try {
   const int status = run(argc, argv);
-  levin::detail::flush_standard_output();
+  if (status == 0) {
+    levin::detail::flush_standard_output();
+  }
   return status;
 } catch (const std::exception& error) {
   levin::detail::notice("error: " + levin::message_of(error));

@@ -1,4 +1,5 @@
 // Code that the manual quotes and that no example has. It is only compiled.
+#include <levin/images.h>
 #include <levin/levin.h>
 
 namespace snippets {
@@ -88,20 +89,6 @@ int run(int argc, char** argv) {
   return levin::cli<Regression, Measurements>(argc, argv);
 }
 
-void collate(const levin::Dataset& corpus) {
-  const auto pad = [](const std::vector<levin::Batch>& samples) {
-    std::vector<torch::Tensor> sentences;
-    sentences.reserve(samples.size());
-    for (const levin::Batch& sample : samples) {
-      sentences.push_back(sample["tokens"]);
-    }
-    const auto tokens = torch::nn::utils::rnn::pad_sequence(
-        sentences, /*batch_first=*/true, /*padding_value=*/-1);
-    return levin::Batch{{"tokens", tokens}, {"mask", tokens >= 0}};
-  };
-  const levin::DatasetLoader padded(corpus, {.batch_size = 32, .collate = pad});
-}
-
 void loaders() {
   const levin::Table table = levin::read_csv("iris.csv");
   const levin::Batch all = {{"x", table.numbers_except({"species"})},
@@ -117,6 +104,50 @@ void loaders() {
   };
   const levin::DatasetLoader augmented({.size = all.size(), .get = noisy},
                                        {.batch_size = 64, .num_workers = 2});
+}
+
+void sequences(const levin::Dataset& corpus, const torch::Tensor& lengths) {
+  const levin::DatasetLoader sentences(
+      corpus, {.batch_size = 32,
+               .collate = levin::pad_collate({.fields = {{"tokens", 0}}}),
+               .sampler = levin::bucket_sampler(lengths)});
+}
+
+void photos() {
+  const levin::ImageFolder folder("photos/train");
+  const auto transform = levin::image_transform(levin::Options::parse(R"([
+      {"name": "random_resized_crop", "options": {"size": 224}},
+      {"name": "random_horizontal_flip"}])"));
+  const levin::DatasetLoader train(
+      folder.dataset(transform),
+      {.batch_size = 32, .shuffle = true, .num_workers = 4});
+}
+
+class FineTuned : public levin::Module {
+ public:
+  FineTuned() { levin::replace_head(*net, "fc", 5); }
+
+  levin::Step training_step(const levin::Batch& batch) override {
+    return {.output = net(batch["x"])};
+  }
+
+  levin::Exported net = register_module("net", levin::Exported("net.pt2"));
+};
+
+void adapt(const torch::Tensor& tokens, const torch::Tensor& mask) {
+  levin::Exported bert("bert.pt2");
+  const torch::Tensor logits = bert->call({tokens, mask})["logits"];
+
+  levin::add_lora(*bert, {.layers = {"*.query", "*.value"},
+                          .rank = 8,
+                          .alpha = 16,
+                          .trainable = {"classifier.*"}});
+  // ... train it, and then keep the adapters alone or merge them.
+  levin::save_weights(*bert, "adapters.safetensors",
+                      {.include = {"*.lora_*", "classifier.*"}});
+  levin::merge_lora(*bert);
+
+  levin::export_onnx(bert, {tokens, mask}, "bert.onnx");
 }
 
 }  // namespace snippets

@@ -28,3 +28,8 @@ target_compile_definitions(bench_studies PRIVATE
 add_dependencies(bench_studies confidence levin_installed)
 
 levin_add_benchmark(bench_graph graph_side.cpp)
+
+if(TARGET levin::images)
+  levin_add_benchmark(bench_images image_side.cpp)
+  target_link_libraries(bench_images PRIVATE levin::images)
+endif()

@@ -135,6 +135,8 @@ def main(arguments: argparse.Namespace, scratch: Path) -> int:
         arguments.logs or scratch,
     )
     schedule.logs.mkdir(parents=True, exist_ok=True)
+    for row in rows:
+        row.prepare()
 
     print(describe_machine(setup.device, setup.jax_python), end="\n\n", flush=True)
     measured = run_rows(rows, schedule, arguments.time_limit)

@@ -1,6 +1,7 @@
 """The rows that train on dense tensors in one process."""
 
 import json
+import subprocess
 from typing import NamedTuple
 
 from row import COMPILED, EAGER, JAX, LIGHTNING, PYTORCH, Row, Setup, Side, python
@@ -20,6 +21,7 @@ SIZES = {
     "cnn": Size(64, 125, 300),
     "gan": Size(64, 80, 150),
     "transformer": Size(64, 20, 100),
+    "resnet18": Size(32, 12, 100),
     "pinn": Size(128, 400, 100),
     "sac": Size(128, 200, 100),
     "mlp_bf16": Size(64, 400, None),
@@ -33,6 +35,7 @@ EAGER_CPU_TARGETS = {
     "cnn": {"Lightning": 3.5, "best PyTorch": 2.2, "plain LibTorch": 1.7},
     "gan": {"Lightning": 3, "best PyTorch": 1.8, "plain LibTorch": 1.8},
     "transformer": {"Lightning": 2, "best PyTorch": 1.6, "plain LibTorch": 1.6},
+    "resnet18": {"best PyTorch": 1.2},
     "wide_bf16": {"Levin in float32": 1.5},
 }
 COMPILED_CPU_TARGETS = {
@@ -42,12 +45,13 @@ COMPILED_CPU_TARGETS = {
     "cnn": {"JAX": 2.5, "Lightning": 3.5},
     "gan": {"JAX": 1, "eager Levin": 1.3},
     "transformer": {"JAX": 1, "eager Levin": 1.3},
+    "resnet18": {"best PyTorch": 1.2},
     "pinn": {"JAX": 1.2},
     "sac": {"JAX": 1.2},
 }
 
 # These losses depend more on the random numbers than a classifier's does.
-LOSS_TOLERANCES = {"gan": 0.3, "pinn": 0.5, "sac": 0.3}
+LOSS_TOLERANCES = {"gan": 0.3, "resnet18": 0.3, "pinn": 0.5, "sac": 0.3}
 
 
 def targets(name: str, device: str) -> dict[str, dict[str, float]]:
@@ -64,6 +68,10 @@ def left_out(name: str, device: str) -> dict[str, str]:
     """The sides that cannot do a row, and why."""
     if name.endswith("_bf16"):
         return dict.fromkeys(("jax_step", "jax_scan"), "JAX has no autocast")
+    if name == "resnet18":
+        return dict.fromkeys(
+            ("jax_step", "jax_scan"), "the model is PyTorch's, and comes from a .pt2 file"
+        )
     if name == "pinn":
         return {"compiled": "torch.compile cannot take a second derivative"}
     if name == "cnn" and device == "cpu":
@@ -82,6 +90,13 @@ def make_row(name: str, size: Size, setup: Setup) -> Row:
         "device": setup.device,
         "data": str(setup.fashion_mnist),
     }
+
+    if name == "resnet18":
+        workload["exported"] = str(setup.scratch / "resnet18.pt2")
+
+    def prepare() -> None:
+        if "exported" in workload:
+            subprocess.run([*python("export_resnet.py"), workload["exported"]], check=True)
 
     def cpp(side: str, **changes: bool) -> list[str]:
         return [str(setup.programs / "bench_side"), side, json.dumps(workload | changes)]
@@ -115,6 +130,7 @@ def make_row(name: str, size: Size, setup: Setup) -> Row:
         targets(name, setup.device),
         LOSS_TOLERANCES.get(name, Row.loss_tolerance),
         [f"`{side}` is left out: {reason}." for side, reason in reasons.items()],
+        prepare,
     )
 
 

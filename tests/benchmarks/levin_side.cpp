@@ -31,8 +31,8 @@ class Learner : public TakesTurns {
  public:
   explicit Learner(const Workload& workload)
       : TakesTurns(workload, "train_loss"),
-        model_(register_module("model",
-                               std::make_shared<SingleLoss>(workload.model))) {}
+        model_(
+            register_module("model", std::make_shared<SingleLoss>(workload))) {}
 
   levin::Step training_step(const levin::Batch& batch) override {
     return {.loss = model_->loss(batch)};

@@ -69,7 +69,7 @@ void take_turns(const Workload& workload,
 }
 
 void train_single_loss(const Workload& workload) {
-  SingleLoss model(workload.model);
+  SingleLoss model(workload);
   model.to(workload.device);
   torch::optim::Adam optimizer(model.parameters());
 

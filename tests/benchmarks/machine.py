@@ -12,14 +12,17 @@ from pathlib import Path
 PACKAGES = ("torch", "lightning", "jax", "optax", "torch_geometric", "triton", "cuda-toolkit")
 
 
+def python_of(environment: Path) -> str:
+    """The interpreter of a conda environment, which is made on first use."""
+    script = Path(__file__).resolve().parents[2] / "scripts" / "environment.sh"
+    command = ["bash", "-c", 'source "$0" && environment "$1"', script, environment]
+    return subprocess.check_output(command, text=True).strip() + "/bin/python"
+
+
 def find_jax_python() -> str:
-    """This interpreter if it has JAX, or else that of an environment which is made on first use."""
     if find_spec("jax"):
         return sys.executable
-    here = Path(__file__).resolve().parent
-    files = [here.parents[1] / "scripts" / "environment.sh", here / "jax-environment.yml"]
-    command = ["bash", "-c", 'source "$0" && environment "$1"', *files]
-    return subprocess.check_output(command, text=True).strip() + "/bin/python"
+    return python_of(Path(__file__).resolve().with_name("jax-environment.yml"))
 
 
 def processor() -> str:

@@ -9,8 +9,8 @@ namespace {
 
 class Replica : public levin::Module {
  public:
-  explicit Replica(const std::string& name)
-      : net_(register_module("net", bench::make_classifier(name))) {}
+  explicit Replica(const bench::Workload& workload)
+      : net_(register_module("net", bench::make_classifier(workload))) {}
 
   levin::Step training_step(const levin::Batch& batch) override {
     for (int rank = 0; rank < run().group().size(); ++rank) {
@@ -51,7 +51,7 @@ int main(int argc, char** argv) try {
       bench::load_data(workload),
       {.batch_size = workload.batch_size * trainer.group().size(),
        .shuffle = true});
-  Replica model(workload.model);
+  Replica model(workload);
   trainer.fit(model, train);
 } catch (const std::exception& error) {
   std::cerr << levin::message_of(error) << '\n';

@@ -1,6 +1,7 @@
 """What the benchmark compares."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,6 +42,7 @@ class Row:
     targets: dict[str, dict[str, float]] = field(default_factory=dict)
     loss_tolerance: float = 0.15  # relative to the first side's
     notes: list[str] = field(default_factory=list)  # such as why a side is left out
+    prepare: Callable[[], None] = lambda: None  # slow work that only this row needs
 
 
 def python(script: str, interpreter: str = sys.executable) -> list[str]:

@@ -41,6 +41,42 @@ class RowTransformer(nn.Module):
         return self.head(self.second(self.first(tokens)).mean(0))
 
 
+class ResidualBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.body = nn.Sequential(
+            *normalized_convolution(inputs, outputs, 3, stride),
+            nn.ReLU(inplace=True),
+            *normalized_convolution(outputs, outputs, 3, 1),
+        )
+        projection = normalized_convolution(inputs, outputs, 1, stride) if stride > 1 else []
+        self.shortcut = nn.Sequential(*projection)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.body(x).add_(self.shortcut(x)).relu_()
+
+
+def normalized_convolution(inputs: int, outputs: int, size: int, stride: int) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return [convolution, nn.BatchNorm2d(outputs)]
+
+
+def resnet18() -> nn.Sequential:
+    """It has the layers of torchvision's, and first enlarges its grey images to 112 by 112."""
+    widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
+    return nn.Sequential(
+        nn.Upsample(scale_factor=4),
+        *normalized_convolution(1, 64, 7, 2),
+        nn.ReLU(inplace=True),
+        nn.MaxPool2d(3, 2, 1),
+        *(ResidualBlock(inputs, outputs) for inputs, outputs in pairwise(widths)),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(512, 10),
+    )
+
+
 def make_classifier(name: str) -> nn.Module:
     makers = {
         "tiny": lambda: perceptron(64, 64, 64, 10),
@@ -48,6 +84,7 @@ def make_classifier(name: str) -> nn.Module:
         "wide": lambda: perceptron(784, 1024, 1024, 10),
         "cnn": convolutional,
         "transformer": RowTransformer,
+        "resnet18": resnet18,
     }
     return makers[name]()
 

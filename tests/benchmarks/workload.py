@@ -25,6 +25,7 @@ class Workload:
     data: str
     steps: int = 0  # in an epoch; the graph row takes all that its data gives
     bf16: bool = False
+    exported: str = ""  # the .pt2 file that Levin takes the model from
     device: str = "cpu"
 
 
@@ -60,7 +61,7 @@ def load_data(workload: Workload) -> tuple[np.ndarray, ...]:
     images, labels = read_fashion_mnist(Path(workload.data))
     if workload.model == "tiny":
         images = images.reshape(-1, 784)[:, 392:456]
-    elif workload.model == "cnn":
+    elif workload.model in ("cnn", "resnet18"):
         images = images.reshape(-1, 1, 28, 28)
     elif workload.model != "transformer":
         images = images.reshape(-1, 784)

@@ -21,7 +21,8 @@ struct Workload {
         is_compiled(options.get("compile", false)),
         is_profiled(options.get("profile", false)),
         device(options.get("device", "cpu")),
-        data(options.get<std::filesystem::path>("data")) {}
+        data(options.get<std::filesystem::path>("data")),
+        exported(options.get("exported", "")) {}
 
   /// Returns `config` with the keys that every one of Levin's sides sets.
   levin::Options configure(const levin::Options& config) const {
@@ -43,6 +44,7 @@ struct Workload {
   bool is_profiled;
   torch::Device device;
   std::filesystem::path data;
+  std::string exported;  // the .pt2 file that has the model, if any
 };
 
 /// Rows of a time from 0 to 1 and a place from -1 to 1.
@@ -66,7 +68,7 @@ inline levin::Batch read_images(const Workload& workload) {
   auto x = levin::read_idx(workload.data / "train-images-idx3-ubyte.gz");
   if (workload.model == "tiny") {
     x = x.flatten(1).slice(1, 392, 456);
-  } else if (workload.model == "cnn") {
+  } else if (workload.model == "cnn" || workload.model == "resnet18") {
     x = x.unsqueeze(1);
   } else if (workload.model != "transformer") {
     x = x.flatten(1);
@@ -163,7 +165,12 @@ class RowTransformer : public nn::Module {
   nn::Linear head_ = register_module("head", nn::Linear(128, 10));
 };
 
-inline nn::Sequential make_classifier(const std::string& name) {
+inline nn::Sequential make_classifier(const Workload& workload) {
+  if (!workload.exported.empty()) {
+    return nn::Sequential(levin::Exported(workload.exported));
+  }
+
+  const std::string& name = workload.model;
   if (name == "cnn") {
     return convolutional();
   }
@@ -192,11 +199,11 @@ inline nn::Sequential make_critic() {
 /// The network of a row that has one loss and one optimizer, and that loss.
 class SingleLoss : public nn::Module {
  public:
-  explicit SingleLoss(const std::string& name)
-      : is_pinn_(name == "pinn"),
+  explicit SingleLoss(const Workload& workload)
+      : is_pinn_(workload.model == "pinn"),
         net_(register_module("net",
                              is_pinn_ ? perceptron<nn::Tanh>({2, 32, 32, 32, 1})
-                                      : make_classifier(name))) {}
+                                      : make_classifier(workload))) {}
 
   torch::Tensor loss(const levin::Batch& batch) {
     return is_pinn_ ? burgers_residual(batch["x"]).square().mean()

@@ -14,7 +14,7 @@ const std::map<std::string, int> kLayers = {
     {"io", 4},      {"graph", 5},   {"compile", 4}, {"distributed", 5},
     {"optim", 6},   {"plugin", 7},  {"loader", 8},  {"objective", 9},
     {"config", 10}, {"train", 11},  {"parity", 12}, {"callbacks", 12},
-    {"app", 13}};
+    {"models", 5},  {"app", 13}};
 
 fs::path framework_dir() {
   return source_dir() / "framework/levin";

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include <caffe2/serialize/inline_container.h>
+
 #include <levin/core/error.h>
 #include <levin/core/options.h>
 #include <levin/data/csv.h>
@@ -15,6 +17,7 @@
 #include <levin/graph/tu.h>
 #include <levin/io/weights_file.h>
 #include <levin/loader/plugin_file.h>
+#include <levin/models/exported.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
 
 namespace fuzzing {
@@ -80,6 +83,31 @@ inline void parse_tu(const fs::path& folder, std::string_view bytes) {
   levin::read_tu(folder);
 }
 
+/// A zip's checksums would refuse nearly every change. So the bytes are the
+/// three JSON records of a .pt2 file, each on a line, and its tensors are all
+/// zeros.
+inline void parse_pt2(const fs::path& folder, std::string_view bytes) {
+  caffe2::serialize::PyTorchStreamWriter zip((folder / "model.pt2").string());
+  const auto add = [&](const std::string& name, std::string_view contents) {
+    zip.writeRecord(name, std::string(contents).c_str(), contents.size());
+  };
+
+  add("archive_format", "pt2");
+  for (const char* name :
+       {"data/weights/model_weights_config.json",
+        "data/constants/model_constants_config.json", "models/model.json"}) {
+    const auto line = bytes.substr(0, bytes.find('\n'));
+    bytes.remove_prefix(std::min(line.size() + 1, bytes.size()));
+    add(name, line);
+  }
+  for (int i = 0; i < 16; ++i) {
+    add("data/weights/weight_" + std::to_string(i), std::string(1024, '\0'));
+    add("data/constants/tensor_" + std::to_string(i), std::string(64, '\0'));
+  }
+  zip.writeEndOfFile();
+  const levin::Exported model(folder / "model.pt2");
+}
+
 inline const std::map<std::string, Parser>& parsers() {
   static const std::map<std::string, Parser> all = {
       {"checkpoint", parse_checkpoint},
@@ -89,6 +117,7 @@ inline const std::map<std::string, Parser>& parsers() {
       {"npy", parse_file<levin::read_npy>},
       {"npz", parse_file<levin::read_npz>},
       {"plugin", parse_file<levin::detail::inspect_plugin_file>},
+      {"pt2", parse_pt2},
       {"shard_index", parse_shard_index},
       {"torch_save", parse_weights},
       {"tu", parse_tu}};

@@ -132,10 +132,6 @@ def save_other_formats() -> None:
     script = torch.jit.ScriptModule()
     script.define("def forward(self, x):\n    return x\n")
     torch.jit.save(script, FILES / "script.pt")
-    program = torch.export.export(nn.ReLU(), (torch.ones(1),))
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)
-    torch.export.save(program, FILES / "exported.pt2")
 
     torch.save({}, FILES / "legacy.pt", pickle_protocol=4, _use_new_zipfile_serialization=False)
 

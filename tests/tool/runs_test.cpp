@@ -34,12 +34,6 @@ std::string with_single_spaces(const std::string& text) {
   return std::regex_replace(text, std::regex(" +"), " ");
 }
 
-Words matches(const std::string& text, const char* pattern) {
-  const std::regex expression(pattern);
-  return {std::sregex_token_iterator(text.begin(), text.end(), expression, 1),
-          std::sregex_token_iterator()};
-}
-
 TEST_CASE("inspect says what a checkpoint holds") {
   const FinishedRun finished;
   const auto text =

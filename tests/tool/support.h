@@ -1,5 +1,7 @@
 #pragma once
 
+#include <regex>
+
 #include "support/testing.h"
 
 namespace testing {
@@ -25,6 +27,12 @@ inline std::string error_of(const Outcome& outcome, int status = 1) {
   CHECK(outcome.status == status);
   CHECK(outcome.out.empty());
   return outcome.err;
+}
+
+inline Words matches(const std::string& text, const char* pattern) {
+  const std::regex expression(pattern);
+  return {std::sregex_token_iterator(text.begin(), text.end(), expression, 1),
+          std::sregex_token_iterator()};
 }
 
 }  // namespace testing

@@ -210,7 +210,6 @@ TEST_CASE("a checkpoint that Python wrote again is still checked") {
 TEST_CASE("a file that holds no state dict is named as what it is") {
   const auto [name, what] = GENERATE(table<std::string, std::string>(
       {{"script.pt", "a TorchScript archive"},
-       {"exported.pt2", "a .pt2 program"},
        {"legacy.pt", "PyTorch before 1.6"},
        {"whole_module.pt", "class torch.nn.modules.linear.Linear"},
        {"plain.npz", "levin::read_npz"},

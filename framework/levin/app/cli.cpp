@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <levin/app/cli.h>
+#include <levin/app/cli_export.h>
 #include <levin/app/startup.h>
 #include <levin/app/trainer.h>
 #include <levin/core/messages.h>
@@ -56,16 +57,53 @@ Names take_overrides(std::span<const char* const> words, Arguments& arguments) {
 void declare(CLI::App& app, Arguments& arguments) {
   app.add_option("command", arguments.commands, "What to run, in this order")
       ->required()
-      ->check(CLI::IsMember({"fit", "validate", "test", "predict"}));
+      ->check(CLI::IsMember(
+          {"fit", "validate", "test", "predict", "export", "find-lr"}));
   app.add_option("--config", arguments.config_files,
                  "A JSON config. Later ones win")
       ->allow_extra_args(false);
   app.add_flag("--print-config", arguments.prints_config,
                "Print the merged config and stop");
   app.add_option("--output", arguments.output,
-                 "A safetensors file for predict's result");
+                 "The file for predict's result (.safetensors), the exported "
+                 "model (.safetensors or .onnx) or find-lr's curve (.svg)");
   app.footer(
       "Any value in the config can be set, as in --trainer.max_epochs=3.");
+}
+
+void check_output(const Arguments& arguments) {
+  const auto fail = [](const std::string& problem) {
+    throw CLI::ParseError(problem, kUsageError);
+  };
+
+  Names writers;
+  std::ranges::copy_if(arguments.commands, std::back_inserter(writers),
+                       [](const std::string& command) {
+                         return command == "predict" || command == "export" ||
+                                command == "find-lr";
+                       });
+  if (!arguments.output.empty() && writers.size() != 1) {
+    fail(writers.empty()
+             ? "--output: only predict, export and find-lr write to it"
+             : "--output: is for one command, but would be written by " +
+                   quoted_list(writers));
+  }
+
+  const fs::path extension = fs::path(arguments.output).extension();
+  if (std::ranges::count(writers, "export") > 0) {
+    if (extension != ".safetensors" && extension != ".onnx") {
+      fail(
+          "export: expected --output with a file that ends in .safetensors or "
+          ".onnx");
+    }
+    if (arguments.commands.back() != "export") {
+      fail("export: must be the last command");
+    }
+  }
+  if (writers == Names{"find-lr"} && !arguments.output.empty() &&
+      extension != ".svg") {
+    fail("find-lr: expected --output with a file that ends in .svg");
+  }
 }
 
 Options config_of(const Arguments& arguments) {
@@ -106,6 +144,18 @@ void print(const at::Tensor& predictions, const std::string& file) {
         "{:.9g}\n",
         fmt::join(std::span(row.const_data_ptr<double>(), row.numel()), ","));
   }
+}
+
+void print(const LrFinderResult& curve, const std::string& file) {
+  const std::string chart = file.empty() ? "lr_curve.svg" : file;
+  curve.write_svg(chart);
+  notice("drew the loss against the learning rate in " + chart);
+
+  const auto suggestion = curve.suggestion();
+  if (!suggestion) {
+    throw Error("find-lr: the loss did not fall at any learning rate");
+  }
+  std::cout << fmt::format("suggested_lr  {:.3g}\n", *suggestion);
 }
 
 /// So that a wrong path shows before hours of training.
@@ -151,6 +201,28 @@ auto construct_from(const Options& options, const Make& make) {
   return made;
 }
 
+void run_and_print(const std::string& command, Trainer& trainer,
+                   Trainable& model, DataModule& data,
+                   const std::string& output) {
+  const auto print_once = [&](const auto&... result) {
+    if (trainer.group().rank() == 0 && trainer.stop_signal() == 0) {
+      print(result...);
+    }
+  };
+
+  if (command == "fit") {
+    print_once(trainer.fit(model, data));
+  } else if (command == "validate") {
+    print_once(trainer.validate(model, data));
+  } else if (command == "test") {
+    print_once(trainer.test(model, data));
+  } else if (command == "predict") {
+    print_once(trainer.predict(model, data), output);
+  } else {
+    print_once(trainer.find_lr(model, data), output);
+  }
+}
+
 int run_commands(const Arguments& arguments, const Program& program) {
   const Options config = config_of(arguments);
   if (arguments.prints_config) {
@@ -171,30 +243,23 @@ int run_commands(const Arguments& arguments, const Program& program) {
   if (prints && !arguments.output.empty()) {
     check_writable(arguments.output);
   }
-  if (arguments.commands.front() != "fit") {
+  const std::string& first = arguments.commands.front();
+  if (first != "fit" && first != "find-lr") {
     trainer.restore(*model);
   }
 
   for (const auto& command : arguments.commands) {
-    if (command == "predict") {
-      if (const auto predictions = trainer.predict(*model, *data); prints) {
-        print(predictions, arguments.output);
-      }
-      continue;
+    if (command == "export") {
+      export_model(trainer, *model, *data, arguments.output, program);
+    } else {
+      run_and_print(command, trainer, *model, *data, arguments.output);
     }
 
-    const Results results = command == "fit" ? trainer.fit(*model, *data)
-                            : command == "test"
-                                ? trainer.test(*model, *data)
-                                : trainer.validate(*model, *data);
     if (const int signal = trainer.stop_signal(); signal != 0) {
       if (prints) {
         report_signal(trainer);
       }
       return 128 + signal;
-    }
-    if (prints) {
-      print(results);
     }
   }
   return 0;
@@ -212,10 +277,8 @@ int run_cli(int argc, const char* const* argv, const Program& program) {
 
   try {
     app.parse(take_overrides(words.subspan(words.empty() ? 0 : 1), arguments));
-    if (!arguments.output.empty() &&
-        std::ranges::count(arguments.commands, "predict") == 0) {
-      throw CLI::ParseError("--output: only predict writes to it", kUsageError);
-    }
+    check_output(arguments);
+
     const int status = run_commands(arguments, program);
     if (status == 0) {
       flush_standard_output();

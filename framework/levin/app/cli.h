@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -24,6 +25,11 @@ struct Program {
 
   /// The commands whose loader the data module does not override.
   std::vector<std::string> commands_without_data;
+
+  /// Unset, the export command records predict_step.
+  std::function<void(Trainable&, const Batch& example,
+                     const std::filesystem::path&)>
+      write_onnx{};
 };
 
 LEVIN_API int run_cli(int argc, const char* const* argv,
@@ -82,8 +88,9 @@ std::vector<std::string> commands_without_data() {
 
 /// A whole main():
 ///
-///   prog fit|validate|test|predict... --config a.json [--config b.json]
-///        [--trainer.max_epochs=3] [--print-config] [--output FILE]
+///   prog fit|validate|test|predict|export|find-lr... --config a.json
+///        [--config b.json] [--trainer.max_epochs=3] [--print-config] [--output
+///        FILE]
 ///
 /// Model and Data are constructed from the config's "model" and "data" objects,
 /// and must read their keys there and then. A Model whose shape depends on the

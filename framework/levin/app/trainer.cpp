@@ -1,6 +1,7 @@
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
+#include <levin/app/lr_sweep.h>
 #include <levin/app/startup.h>
 #include <levin/app/trainer.h>
 #include <levin/runtime/signals.h>
@@ -178,6 +179,28 @@ at::Tensor Trainer::predict(Trainable& model, DataModule& data) {
   return with_data(data, Stage::kPredict, [&] {
     return predict(model,
                    required(data.predict_dataloader(), "predict_dataloader"));
+  });
+}
+
+LrFinderResult Trainer::find_lr(Trainable& model, const Loader& train,
+                                const LrFinderOptions& options) {
+  // A fit after this draws the same numbers as one without it.
+  const detail::OwnGenerators::Scope generators(data_->environment.generators);
+  const detail::RandomStateGuard keep_cpu_state;
+  const detail::RandomStateGuard keep_device_state(device());
+
+  const auto sweep = std::make_shared<detail::LrSweep>(options);
+  Data{.environment = sweep->environment_from(data_->environment),
+       .callbacks = {sweep}}
+      .run(model, Stage::kFit, [&](Runner& runner) { runner.fit(train, {}); });
+  return sweep->curve();
+}
+
+LrFinderResult Trainer::find_lr(Trainable& model, DataModule& data,
+                                const LrFinderOptions& options) {
+  return with_data(data, Stage::kFit, [&] {
+    return find_lr(model, required(data.train_dataloader(), "train_dataloader"),
+                   options);
   });
 }
 

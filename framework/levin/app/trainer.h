@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <levin/app/lr_finder.h>
 #include <levin/core/api.h>
 #include <levin/core/options.h>
 #include <levin/core/results.h>
@@ -53,6 +54,13 @@ class LEVIN_API Trainer {
   /// Step::output for each sample, once and in the data's order, on the CPU.
   at::Tensor predict(Trainable& model, const Loader& loader);
   at::Tensor predict(Trainable& model, DataModule& data);
+
+  /// Trains for a short while at a growing learning rate, and notes the loss at
+  /// each. It writes nothing, and puts the weights back afterwards.
+  LrFinderResult find_lr(Trainable& model, const Loader& train,
+                         const LrFinderOptions& options = {});
+  LrFinderResult find_lr(Trainable& model, DataModule& data,
+                         const LrFinderOptions& options = {});
 
   /// Loads a checkpoint for validate, test and predict: the weights, and the
   /// state of hooks, such as an average of the weights. Without a path it takes

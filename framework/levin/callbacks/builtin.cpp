@@ -6,8 +6,8 @@ namespace levin::detail {
 
 Registry with_builtin_callbacks(Registry registry) {
   for (const auto add :
-       {add_early_stopping, add_model_checkpoint, add_lr_monitor, add_ema,
-        add_model_summary, add_profiler, add_csv_logger,
+       {add_early_stopping, add_model_checkpoint, add_lr_monitor, add_freeze,
+        add_ema, add_model_summary, add_profiler, add_csv_logger,
         add_tensorboard_logger}) {
     add(registry);
   }

@@ -24,6 +24,7 @@ void add_callbacks(CallbackList& list, const RunConfig& config,
 void add_early_stopping(Registry& registry);
 void add_model_checkpoint(Registry& registry);
 void add_lr_monitor(Registry& registry);
+void add_freeze(Registry& registry);
 void add_ema(Registry& registry);
 void add_model_summary(Registry& registry);
 void add_profiler(Registry& registry);

@@ -30,6 +30,10 @@ void TrainerConfig::check_combinations() const {
     keys["check_val_every_n_epoch"].fail(
         "can only be null when val_check_interval is a number of batches");
   }
+  if (base_weights && !std::filesystem::is_regular_file(*base_weights)) {
+    keys["base_weights"].fail(
+        fmt::format("there is no file \"{}\"", base_weights->string()));
+  }
   if (matmul == "onednn" && !has_onednn()) {
     keys["matmul"].fail(
         R"(oneDNN (libdnnl.so.3) was not found; use "auto" or "stock")");

@@ -58,6 +58,8 @@ struct TrainerConfig {
   std::filesystem::path default_root_dir = std::filesystem::absolute(
       keys.get<std::filesystem::path>("default_root_dir", "levin_logs"));
   Resume resume = read_resume(keys["resume"]);
+  std::optional<std::filesystem::path> base_weights =
+      keys.find<std::filesystem::path>("base_weights");
   int64_t log_every_n_steps =
       keys.get<int64_t>("log_every_n_steps", 50, kFromZero);
   std::vector<Options> logger = read_loggers(keys, "logger", is_trainer);

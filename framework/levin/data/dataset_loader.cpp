@@ -5,9 +5,9 @@
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
+#include <levin/data/batch_sampler.h>
 #include <levin/data/dataset_loader.h>
 #include <levin/data/prefetcher.h>
-#include <levin/data/sampler.h>
 #include <levin/support/random.h>
 
 namespace levin {
@@ -60,7 +60,8 @@ DatasetLoader::DatasetLoader(Dataset dataset, DatasetLoaderOptions options)
 LoaderOptions DatasetLoader::batching() const {
   return {.batch_size = options_.batch_size,
           .shuffle = options_.shuffle,
-          .drop_last = options_.drop_last};
+          .drop_last = options_.drop_last,
+          .sampler = options_.sampler};
 }
 
 Batch DatasetLoader::make_batch(const at::Tensor& indices,
@@ -83,7 +84,7 @@ Batch DatasetLoader::make_batch(const at::Tensor& indices,
 }
 
 NextBatch DatasetLoader::open(const Pass& pass) const {
-  const detail::Sampler sampler(dataset_.size, batching(), pass);
+  const detail::BatchSampler sampler(dataset_.size, batching(), pass);
   const auto prefetcher = std::make_shared<detail::Prefetcher>(
       [this, sampler, pass](int64_t batch) {
         return make_batch(sampler.indices(batch), pass);

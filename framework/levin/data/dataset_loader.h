@@ -32,6 +32,8 @@ struct DatasetLoaderOptions {
 
   /// Joins samples into a batch. The default stacks each field.
   std::function<Batch(const std::vector<Batch>& samples)> collate{};
+
+  std::optional<Sampler> sampler{};
 };
 
 /// Loads batches from a Dataset. The batches do not depend on the number of

@@ -46,6 +46,19 @@ class LEVIN_API Loader {
   virtual std::optional<int64_t> batch_size() const { return std::nullopt; }
 };
 
+/// Chooses the samples of each epoch and their order, in place of a shuffle.
+/// See weighted_sampler() and bucket_sampler().
+struct Sampler {
+  /// The size of the data set that it is for, and how many an epoch takes.
+  int64_t samples = 0;
+  int64_t draws = 0;
+
+  /// Returns `draws` sample numbers as int64. All ranks get the same generator,
+  /// which depends on the seed and the epoch.
+  std::function<at::Tensor(int64_t batch_size, at::Generator& generator)>
+      order{};
+};
+
 struct LoaderOptions {
   /// The size of the whole batch, however many ranks share it.
   int64_t batch_size = 1;
@@ -56,6 +69,8 @@ struct LoaderOptions {
 
   /// Whether to leave out a last batch that is short.
   bool drop_last = false;
+
+  std::optional<Sampler> sampler{};
 };
 
 }  // namespace levin

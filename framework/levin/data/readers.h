@@ -1,4 +1,4 @@
-// Readers for binary tensor files. A damaged file is an Error that names it.
+// Binary tensor files. A damaged file is an Error that names it.
 #pragma once
 
 #include <filesystem>
@@ -20,5 +20,9 @@ LEVIN_API Batch read_npz(const std::filesystem::path& path);
 
 /// Every tensor of a safetensors file, as a field under its name.
 LEVIN_API Batch read_safetensors(const std::filesystem::path& path);
+
+/// Writes each field under its name. The file appears whole or not at all.
+LEVIN_API void write_safetensors(const std::filesystem::path& path,
+                                 const Batch& tensors);
 
 }  // namespace levin

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
-#include <levin/data/sampler.h>
+#include <levin/data/batch_sampler.h>
 #include <levin/data/stream_loader.h>
 #include <levin/runtime/signals.h>
 #include <levin/support/random.h>

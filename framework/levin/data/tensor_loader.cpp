@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <levin/data/sampler.h>
+#include <levin/data/batch_sampler.h>
 #include <levin/data/samples.h>
 #include <levin/data/tensor_loader.h>
 
@@ -8,9 +8,9 @@ namespace levin {
 
 TensorLoader::TensorLoader(Batch fields, LoaderOptions options)
     : fields_(std::move(fields)),
-      options_(options),
+      options_(std::move(options)),
       samples_(detail::count_samples(fields_, "TensorLoader")),
-      batch_count_(detail::count_batches(samples_, options)) {
+      batch_count_(detail::count_batches(samples_, options_)) {
   // Gathering from strided rows is many times slower, so each field is made
   // contiguous once, here.
   for (const auto& [name, tensor] : fields_.fields()) {
@@ -19,7 +19,7 @@ TensorLoader::TensorLoader(Batch fields, LoaderOptions options)
 }
 
 NextBatch TensorLoader::open(const Pass& pass) const {
-  detail::Sampler sampler(samples_, options_, pass);
+  detail::BatchSampler sampler(samples_, options_, pass);
   const auto& fields = fields_.fields();
   if (std::ranges::none_of(fields, &at::Tensor::is_cpu,
                            &Batch::Field::second)) {

@@ -5,7 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <levin/core/error.h>
-#include <levin/data/sampler.h>
+#include <levin/data/batch_sampler.h>
 #include <levin/graph/fixed_size_loader.h>
 #include <levin/graph/packing.h>
 #include <levin/graph/trim.h>
@@ -93,7 +93,7 @@ struct FixedSizeLoader::Data {
     const LoaderOptions all_at_once{
         .batch_size = std::max<int64_t>(dataset.size(), 1),
         .shuffle = options.shuffle};
-    const detail::Sampler sampler(dataset.size(), all_at_once, pass);
+    const detail::BatchSampler sampler(dataset.size(), all_at_once, pass);
     return plan_packing(dataset.store(), capacity, options,
                         detail::ids_of(sampler.indices(0)));
   }

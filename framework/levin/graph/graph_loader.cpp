@@ -1,4 +1,4 @@
-#include <levin/data/sampler.h>
+#include <levin/data/batch_sampler.h>
 #include <levin/graph/graph_loader.h>
 #include <levin/graph/store.h>
 
@@ -17,7 +17,7 @@ GraphLoader::GraphLoader(GraphDataset dataset,
 }
 
 NextBatch GraphLoader::open(const Pass& pass) const {
-  return [this, sampler = detail::Sampler(dataset_.size(), options_, pass),
+  return [this, sampler = detail::BatchSampler(dataset_.size(), options_, pass),
           next = pass.first_batch]() mutable -> std::optional<Batch> {
     if (next >= sampler.batch_count()) {
       return std::nullopt;

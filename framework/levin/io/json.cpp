@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <levin/core/error.h>
 #include <levin/io/json.h>
 
 namespace levin::detail {
@@ -14,6 +15,18 @@ std::string dumped(const Json& json, int indent) {
 }
 
 }  // namespace
+
+Json parse_shallow_json(std::string_view text) {
+  return Json::parse(
+      text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+        constexpr int kDeepest = 200;
+        if (depth > kDeepest) {
+          throw Error(fmt::format("its JSON is nested more than {} levels deep",
+                                  kDeepest));
+        }
+        return true;
+      });
+}
 
 void append_member(Json& object, std::string key, Json value) {
   object.get_ref<Json::object_t&>().emplace_back(std::move(key),

@@ -1,8 +1,9 @@
-// Writing JSON, with nlohmann's library.
+// Reading and writing JSON, with nlohmann's library.
 #pragma once
 
 #include <map>
 #include <string>
+#include <string_view>
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -12,6 +13,10 @@ namespace levin::detail {
 
 /// Objects keep their keys in the order in which they were added.
 using Json = nlohmann::ordered_json;
+
+/// Parses JSON that a program wrote. It refuses deep nesting, so that the
+/// result can be walked and copied by recursion.
+Json parse_shallow_json(std::string_view text);
 
 /// Adds a key that the object does not have yet. operator[] would search all
 /// earlier keys first, which takes quadratic time on a large object.

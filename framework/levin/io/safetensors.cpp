@@ -138,19 +138,21 @@ std::string make_header(const TensorFile& contents, const Names& order) {
   return std::string(length.begin(), length.end()) + json;
 }
 
+at::Tensor as_stored(const at::Tensor& tensor) {
+  return tensor.to_dense().cpu().resolve_conj().resolve_neg().contiguous();
+}
+
 /// A tensor that is strided or on a device is copied, but only one at a time.
 void write_tensors(const StateDict& tensors, const Names& order,
                    const Sink& sink) {
   for (const auto& name : order) {
-    const at::Tensor& tensor = tensors.tensor(name);
-    sink(memory_of(
-        tensor.to_dense().cpu().resolve_conj().resolve_neg().contiguous()));
+    sink(memory_of(as_stored(tensors.tensor(name))));
   }
 }
 
 /// The checksum of a whole file. Its bytes also go to `sink`, if there is one.
-std::string checksum_of(std::string_view header, const StateDict& tensors,
-                        const Names& order, const Sink& sink = nullptr) {
+std::string file_checksum(std::string_view header, const StateDict& tensors,
+                          const Names& order, const Sink& sink = nullptr) {
   uint32_t crc = 0;
   const Sink add = [&](std::string_view bytes) {
     crc = extend_crc(crc, bytes);
@@ -322,7 +324,7 @@ void check_rewritten(const Source& source, const Header& header,
   }
 
   for (const std::string& own_header : own_headers) {
-    if (recorded == checksum_of(own_header, contents.tensors, order)) {
+    if (recorded == file_checksum(own_header, contents.tensors, order)) {
       return;
     }
   }
@@ -407,6 +409,10 @@ Source source_of(const File& file, const fs::path& path) {
 
 }  // namespace
 
+std::string checksum_of(const at::Tensor& tensor) {
+  return fmt::format("{:08x}", extend_crc(0, memory_of(as_stored(tensor))));
+}
+
 bool fits_safetensors(const at::Tensor& tensor) {
   return tensor.layout() == at::kStrided &&
          std::ranges::count(kStoredTypes, tensor.scalar_type(),
@@ -423,14 +429,14 @@ void write_safetensors(const fs::path& path, const TensorFile& contents) {
   const Sink to_file = std::bind_front(&File::write, &output.file());
   if (AtomicFile::is_stream(path)) {
     // There is no way back to the header, so the checksum is taken first.
-    const std::string checksum = checksum_of(header, stamped.tensors, order);
+    const std::string checksum = file_checksum(header, stamped.tensors, order);
     to_file(
         header.replace(checksum_position(header), checksum.size(), checksum));
     write_tensors(stamped.tensors, order, to_file);
   } else {
     output.file().write_at(
         checksum_position(header),
-        checksum_of(header, stamped.tensors, order, to_file));
+        file_checksum(header, stamped.tensors, order, to_file));
   }
   output.commit();
 }
@@ -472,4 +478,14 @@ levin::Batch levin::read_safetensors(const std::filesystem::path& path) {
     fields.set(name, tensors.tensor(name));
   }
   return fields;
+}
+
+void levin::write_safetensors(const std::filesystem::path& path,
+                              const Batch& tensors) {
+  detail::TensorFile contents{.tensors = {}, .metadata = {{"format", "pt"}}};
+  for (const auto& [name, tensor] : tensors.fields()) {
+    contents.tensors.set(name, tensor.detach());
+  }
+  detail::make_folders(path.parent_path());
+  detail::write_safetensors(path, contents);
 }

@@ -27,6 +27,9 @@ bool fits_safetensors(const at::Tensor& tensor);
 LEVIN_API void write_safetensors(const std::filesystem::path& path,
                                  const TensorFile& contents);
 
+/// The CRC-32 of a tensor's elements, in hexadecimal.
+std::string checksum_of(const at::Tensor& tensor);
+
 /// What to do with a file of Levin's that another program has written again
 /// with other contents, but with the old checksum. Nothing can tell such an
 /// edit from damage that came after it.

@@ -1,7 +1,5 @@
 // The field numbers are those of TensorBoard's event.proto, summary.proto and
-// tensor.proto, and of its hparams plugin. They are few, so they are written
-// out here, which spares users a protobuf that must match LibTorch's.
-#include <array>
+// tensor.proto, and of its hparams plugin.
 #include <bit>
 #include <chrono>
 
@@ -14,42 +12,12 @@
 #include <levin/core/tensors.h>
 #include <levin/data/image.h>
 #include <levin/io/json.h>
+#include <levin/io/protobuf.h>
 #include <levin/io/tf_event.h>
 #include <levin/operators.h>
 
 namespace levin::detail {
 namespace {
-
-template <typename T>
-std::string raw_bytes(T value) {
-  const auto bytes = std::bit_cast<std::array<char, sizeof(T)>>(value);
-  return {bytes.begin(), bytes.end()};
-}
-
-std::string varint(uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7) {
-    bytes += static_cast<char>(value | 0x80);
-  }
-  return bytes + static_cast<char>(value);
-}
-
-std::string integer_field(uint64_t field, int64_t value) {
-  return varint(field << 3) + varint(static_cast<uint64_t>(value));
-}
-
-std::string double_field(uint64_t field, double value) {
-  return varint((field << 3) | 1) + raw_bytes(value);
-}
-
-std::string float_field(uint64_t field, double value) {
-  return varint((field << 3) | 5) + raw_bytes(static_cast<float>(value));
-}
-
-/// A string, a packed list or a message.
-std::string bytes_field(uint64_t field, std::string_view bytes) {
-  return varint((field << 3) | 2) + varint(bytes.size()) + std::string(bytes);
-}
 
 /// CRC-32C, rotated and offset as the record format asks.
 std::string masked_crc(std::string_view bytes) {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include <caffe2/serialize/inline_container.h>
 
@@ -30,9 +31,13 @@ class TorchArchive {
   /// not a dense or sparse tensor of a known type.
   at::Tensor tensor(const PyValue& value);
 
+  /// The elements of the record "data/<key>", which is read once.
+  at::Tensor storage(const std::string& key, at::ScalarType type);
+
+  std::vector<std::string> record_names() { return zip_.getAllRecords(); }
+
  private:
   at::Tensor record(const std::string& name);
-  at::Tensor storage(const std::string& key, at::ScalarType type);
   at::Tensor dense_tensor(const PyValue& call);
   at::Tensor sparse_tensor(const PyValue& arguments);
 

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
-#include <levin/io/torch_archive.h>
+#include <levin/io/pt2_archive.h>
 #include <levin/io/torch_save.h>
 
 namespace levin::detail {
@@ -173,16 +173,19 @@ const PyValue& find_state_dict(const PyValue& root, const WeightsQuery& query) {
   return *fitting.front().value;
 }
 
-void refuse_programs(TorchArchive& archive) {
-  if (archive.has_record("archive_format")) {
-    throw Error(
-        "it is a .pt2 program from torch.export. In Python, save "
-        "torch.export.load(path).state_dict with torch.save");
+SavedWeights weights_of_program(TorchArchive& archive) {
+  SavedWeights saved;
+  for (const auto& weight : read_pt2_weights(archive)) {
+    saved.tensors.set(weight.key(), weight->detach());
   }
+  return saved;
+}
+
+void refuse_torchscript(TorchArchive& archive) {
   if (archive.has_record("constants.pkl")) {
     throw Error(
         "it is a TorchScript archive, as torch.jit.save and torch::save write "
-        "them. Open it with torch::jit::load or torch::load, or save its "
+        "them. Open it with levin::Exported or torch::load, or save its "
         "state_dict() in Python");
   }
 }
@@ -193,7 +196,10 @@ SavedWeights read_torch_save(const std::filesystem::path& path,
                              const WeightsQuery& query) {
   try {
     TorchArchive archive(path);
-    refuse_programs(archive);
+    if (is_pt2(archive)) {
+      return weights_of_program(archive);
+    }
+    refuse_torchscript(archive);
     const Pickle pickle(archive.text("data.pkl"));
 
     // LibTorch's pickle_save wraps a dict in a call that records its C++ type.

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include <levin/core/error.h>
+#include <levin/io/base_weights.h>
 #include <levin/io/safetensors.h>
 #include <levin/io/torch_save.h>
 #include <levin/io/weights_file.h>
@@ -32,7 +33,7 @@ std::string_view other_zip_format(std::string_view start) {
     return "a NumPy .npz file, which levin::read_npz reads";
   }
   if (name.starts_with("serialized_")) {
-    return "a .pt2 program from torch.export";
+    return "a .pt2 program from PyTorch before 2.8";
   }
   return name.find('/') == std::string::npos
              ? "a zip file that torch.save did not write"
@@ -99,6 +100,7 @@ SavedWeights read_single_file(const fs::path& path, const WeightsQuery& query) {
   }
 
   SavedWeights saved{.tensors = file.tensors, .others = {}};
+  saved.tensors.insert("", read_base_weights(path, file.metadata));
   for (const auto& [key, value] : file.metadata) {
     if (key.starts_with(fmt::format("{}{}/", kStatePrefix, kResizedEntry))) {
       saved.tensors.set_integer(key, 1);

@@ -8,9 +8,9 @@
 
 namespace levin::detail {
 
-/// Reads a safetensors file or one from torch.save. A path that ends in ".json"
-/// is the index of a model that is split over several such files. For a file in
-/// another well-known format, the Error says what it is.
+/// Reads a safetensors file, a .pt2 file or one from torch.save. A path that
+/// ends in ".json" is the index of a model that is split over several such
+/// files. For a file in another well-known format, the Error says what it is.
 LEVIN_API SavedWeights read_weights_file(const std::filesystem::path& path,
                                          const WeightsQuery& query);
 

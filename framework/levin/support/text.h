@@ -26,7 +26,7 @@ LEVIN_API std::string no_such(std::string_view what, std::string_view wrong,
 /// spelled out.
 std::string abridged(std::string_view text);
 
-std::string lowercase(std::string_view text);
+LEVIN_API std::string lowercase(std::string_view text);
 
 std::string_view trimmed(std::string_view text);
 

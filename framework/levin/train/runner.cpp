@@ -97,18 +97,20 @@ Runner::Runner(const Environment& environment, Trainable& model,
       optimizers_(config_),
       module_flags_(model.as_module(),
                     /*saves_modes=*/config_.trainer.is_trainer),
-      checkpointer_({.state = state_,
-                     .module = model.as_module(),
-                     .hooks = hooks_,
-                     .group = group_,
-                     .folder = folder_,
-                     .before_saving =
-                         [this] {
-                           settle_finite_check();
-                           lock_checkpoint_folders();
-                         },
-                     .config_json = [this] { return resolved_config_json(); },
-                     .setup = [this] { return training_setup(); }}),
+      checkpointer_(
+          {.state = state_,
+           .module = model.as_module(),
+           .hooks = hooks_,
+           .group = group_,
+           .folder = folder_,
+           .base = std::optional<BaseWeights>(config_.trainer.base_weights),
+           .before_saving =
+               [this] {
+                 settle_finite_check();
+                 lock_checkpoint_folders();
+               },
+           .config_json = [this] { return resolved_config_json(); },
+           .setup = [this] { return training_setup(); }}),
       trigger_({.monitors = callbacks_.monitors(),
                 .run = view_,
                 .config = config_.trainer,

@@ -15,6 +15,7 @@ namespace levin {
 class Module;
 
 namespace detail {
+class ExportedTask;
 class Runner;
 class RunView;
 }  // namespace detail
@@ -56,6 +57,7 @@ class LEVIN_API Trainable : public Hooks {
 
  private:
   friend class Module;
+  friend class detail::ExportedTask;
   friend class detail::Runner;
 
   void offer_function(std::string name, Function function);

@@ -10,7 +10,9 @@
 #include <levin/core/tensors.h>
 #include <levin/io/tensor_encoding.h>
 #include <levin/io/weights_file.h>
+#include <levin/models/layers.h>
 #include <levin/support/modules.h>
+#include <levin/support/name_patterns.h>
 #include <levin/support/sparse.h>
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
@@ -19,6 +21,43 @@
 
 namespace levin {
 namespace {
+
+/// Tells the names that a save or a load is about.
+class NameFilter {
+ public:
+  NameFilter(const torch::nn::Module& module, const detail::Names& include,
+             const detail::Names& exclude)
+      : include_(include),
+        exclude_(exclude),
+        transient_(detail::transient_buffers_of(module)) {}
+
+  bool keeps(const std::string& name) const {
+    return (include_.empty() || detail::matches_any(name, include_)) &&
+           !detail::matches_any(name, exclude_) &&
+           std::ranges::count(transient_, name) == 0;
+  }
+
+  /// Throws if a pattern matches none of `names`.
+  void check(const detail::Names& names, std::string_view caller) const {
+    detail::check_patterns(include_, names, caller, "weight");
+    detail::check_patterns(exclude_, names, caller, "weight");
+  }
+
+  NamedTensors apply(const NamedTensors& tensors) const {
+    NamedTensors kept;
+    for (const auto& item : tensors) {
+      if (keeps(item.key())) {
+        kept.insert(item.key(), item.value());
+      }
+    }
+    return kept;
+  }
+
+ private:
+  const detail::Names& include_;
+  const detail::Names& exclude_;
+  detail::Names transient_;
+};
 
 LoadWeightsReport compare(const NamedTensors& weights, const StateDict& saved) {
   LoadWeightsReport report;
@@ -61,14 +100,16 @@ std::string wrapper_prefix(const NamedTensors& weights,
 /// state and PyTorch's extra state.
 StateDict entries_for(const NamedTensors& weights,
                       const detail::SavedWeights& file,
-                      const std::filesystem::path& path) {
+                      const std::filesystem::path& path,
+                      const std::string& given_prefix) {
   // An entry that is no tensor only has to appear in the report.
   StateDict all = detail::weights_in(file.tensors);
   for (const auto& other : file.others) {
     all.set(other.first, at::empty({0}));
   }
 
-  const std::string prefix = wrapper_prefix(weights, all);
+  const std::string prefix =
+      given_prefix.empty() ? wrapper_prefix(weights, all) : given_prefix;
   for (const auto& name : weights.keys()) {
     if (const auto other = file.others.find(prefix + name);
         other != file.others.end()) {
@@ -78,11 +119,17 @@ StateDict entries_for(const NamedTensors& weights,
     }
   }
 
+  const StateDict unprefixed = all.under(prefix);
+  if (!given_prefix.empty() && unprefixed.empty()) {
+    throw Error(fmt::format("{}: no name starts with \"{}\". There are: {}",
+                            path.string(), prefix,
+                            detail::quoted_list(all.names())));
+  }
+
   StateDict entries;
-  for (const auto& saved_name : all.names()) {
-    const std::string name = saved_name.substr(prefix.size());
+  for (const auto& name : unprefixed.names()) {
     if (!detail::is_extra_state(name) || weights.contains(name)) {
-      entries.set(name, all.tensor(saved_name));
+      entries.set(name, unprefixed.tensor(name));
     }
   }
   return entries;
@@ -179,16 +226,27 @@ void detail::assign_weights(const NamedTensors& weights,
 
 void save_weights(const torch::nn::Module& module,
                   const std::filesystem::path& path) {
+  save_weights(module, path, {});
+}
+
+void save_weights(const torch::nn::Module& module,
+                  const std::filesystem::path& path,
+                  const SaveWeightsOptions& options) {
+  const NamedTensors all = detail::weights_of(module);
+  const NameFilter filter(module, options.include, options.exclude);
+  filter.check(all.keys(), "save_weights");
+  const NamedTensors weights = filter.apply(all);
+
   // Python expects each tensor under its own name, so sparse ones become dense.
   StateDict dense;
-  for (const auto& weight : detail::weights_of(module)) {
-    dense.set(weight.key(), weight->detach().to_dense());
+  for (const auto& weight : weights) {
+    dense.set(options.prefix + weight.key(), weight->detach().to_dense());
   }
 
   detail::Metadata metadata = {{"format", "pt"}};
-  for (const auto& name : detail::resized_among(detail::weights_of(module))) {
-    metadata[fmt::format("{}{}/{}", detail::kStatePrefix, detail::kResizedEntry,
-                         name)] = "1";
+  for (const auto& name : detail::resized_among(weights)) {
+    metadata[fmt::format("{}{}/{}{}", detail::kStatePrefix,
+                         detail::kResizedEntry, options.prefix, name)] = "1";
   }
   detail::write_safetensors(
       path, {.tensors = detail::encode_tensors(dense), .metadata = metadata});
@@ -197,17 +255,33 @@ void save_weights(const torch::nn::Module& module,
 LoadWeightsReport load_weights(torch::nn::Module& module,
                                const std::filesystem::path& path,
                                const LoadWeightsOptions& options) {
-  const NamedTensors weights = detail::weights_of(module);
-  const detail::SavedWeights file = detail::read_weights_file(
-      path, {.key = options.key, .names = weights.keys()});
-  StateDict saved = entries_for(weights, file, path);
-  add_tied_weights(weights, saved);
+  const NamedTensors all = detail::weights_of(module);
+  const NameFilter filter(module, options.include, options.exclude);
+  const NamedTensors weights = filter.apply(all);
+
+  detail::WeightsQuery query{.key = options.key};
+  for (const auto& name : weights.keys()) {
+    query.names.push_back(options.prefix + name);
+  }
+  const detail::SavedWeights file = detail::read_weights_file(path, query);
+  StateDict entries = entries_for(weights, file, path, options.prefix);
+  add_tied_weights(all, entries);
+
+  detail::Names known = all.keys();
+  StateDict saved;
+  for (const auto& name : entries.names()) {
+    known.push_back(name);
+    if (filter.keeps(name)) {
+      saved.set(name, entries.tensor(name));
+    }
+  }
+  filter.check(known, "load_weights");
 
   const detail::SavedLengths lengths(
       weights, saved,
       file.tensors
-          .under(
-              fmt::format("{}{}/", detail::kStatePrefix, detail::kResizedEntry))
+          .under(fmt::format("{}{}/{}", detail::kStatePrefix,
+                             detail::kResizedEntry, options.prefix))
           .names());
   LoadWeightsReport report = compare(lengths.stand_ins(), saved);
   if (options.strict && !report.empty()) {

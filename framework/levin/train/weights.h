@@ -32,16 +32,37 @@ struct LoadWeightsOptions {
   /// "nets.generator" for a dict inside a dict. If this is empty, the file must
   /// leave no doubt about which of its dicts is meant.
   std::string key{};
+
+  /// What the file has before each name, such as "backbone.". Its entries
+  /// without this are ignored.
+  std::string prefix{};
+
+  /// Patterns for the module's names, such as "fc.*". What is left out stays as
+  /// it is, and is not reported. An empty `include` means all.
+  std::vector<std::string> include{};
+  std::vector<std::string> exclude{};
+};
+
+struct SaveWeightsOptions {
+  /// What to write before each name.
+  std::string prefix{};
+
+  /// Patterns for the module's names. An empty `include` means all.
+  std::vector<std::string> include{};
+  std::vector<std::string> exclude{};
 };
 
 /// Writes the parameters and buffers as a safetensors file. In Python:
 /// model.load_state_dict(safetensors.torch.load_file(path))
 LEVIN_API void save_weights(const torch::nn::Module& module,
                             const std::filesystem::path& path);
+LEVIN_API void save_weights(const torch::nn::Module& module,
+                            const std::filesystem::path& path,
+                            const SaveWeightsOptions& options);
 
-/// Loads a safetensors file, a Levin checkpoint, a state dict that torch.save
-/// wrote, or the shards that an index.json lists. It runs no code, and on an
-/// Error nothing is changed.
+/// Loads a safetensors file, a Levin checkpoint, a .pt2 file, a state dict that
+/// torch.save wrote, or the shards that an index.json lists. It runs no code,
+/// and on an Error nothing is changed.
 LEVIN_API LoadWeightsReport
 load_weights(torch::nn::Module& module, const std::filesystem::path& path,
              const LoadWeightsOptions& options = {});

@@ -6,6 +6,7 @@
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
+#include <levin/io/base_weights.h>
 #include <levin/io/tensor_encoding.h>
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
@@ -91,9 +92,14 @@ Checkpoint read_checkpoint(const fs::path& path,
           path.string(), key));
     }
   }
+  // A caller that filters wants to see what this file holds.
+  StateDict weights = weights_in(file.tensors);
+  if (!is_wanted) {
+    weights.insert("", read_base_weights(path, file.metadata));
+  }
   return {.path = path,
           .metadata = file.metadata,
-          .weights = weights_in(file.tensors),
+          .weights = weights,
           .state = decode_tensors(file.tensors.under(kStatePrefix))};
 }
 
@@ -132,6 +138,8 @@ std::optional<Checkpoint> read_newest_checkpoint(
     try {
       return read_checkpoint(path);
     } catch (const TooNew&) {
+      throw;
+    } catch (const BaseError&) {
       throw;
     } catch (const Error& error) {
       warn(fmt::format("skipped {}", error.what()));

@@ -48,14 +48,18 @@ void Checkpointer::save(const SavePlan& plan, StateDict extra) {
   }
 
   if (parts_.group.rank() == 0) {
-    TensorFile contents{
-        .tensors = as_state_dict(weights_of(parts_.module)),
-        .metadata = {{kFormatKey, std::to_string(kCheckpointFormat)},
-                     {kSavedAtKey, std::to_string(saved_at_)},
-                     {kConfigKey, parts_.config_json()},
-                     {kSetupKey, json_object(parts_.setup())},
-                     {kFolderKey, parts_.folder.path().value_or("").filename()},
-                     {kFolderIdKey, parts_.folder.id()}}};
+    const NamedTensors weights = weights_of(parts_.module);
+    TensorFile contents =
+        parts_.base
+            ? parts_.base->leave_out_of(weights)
+            : TensorFile{.tensors = as_state_dict(weights), .metadata = {}};
+    contents.metadata.insert(
+        {{kFormatKey, std::to_string(kCheckpointFormat)},
+         {kSavedAtKey, std::to_string(saved_at_)},
+         {kConfigKey, parts_.config_json()},
+         {kSetupKey, json_object(parts_.setup())},
+         {kFolderKey, parts_.folder.path().value_or("").filename()},
+         {kFolderIdKey, parts_.folder.id()}});
     contents.tensors.insert(kStatePrefix, state);
     contents.tensors = encode_tensors(contents.tensors);
     write_files(plan, contents);

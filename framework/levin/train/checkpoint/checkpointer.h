@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include <levin/io/base_weights.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
 #include <levin/train/checkpoint/monitor.h>
 #include <levin/train/checkpoint/state_registry.h>
@@ -23,6 +24,7 @@ class Checkpointer {
     const HookCaller& hooks;
     const Group& group;
     const RunFolder& folder;
+    std::optional<BaseWeights> base;
 
     /// It throws if the state must not be saved.
     std::function<void()> before_saving;

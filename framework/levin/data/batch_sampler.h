@@ -21,9 +21,9 @@ LEVIN_API Slice slice_for_rank(int64_t count, const Pass& pass);
 LEVIN_API int64_t count_batches(int64_t samples, const LoaderOptions& options);
 
 /// Says which samples a rank takes for each batch of a pass.
-class LEVIN_API Sampler {
+class LEVIN_API BatchSampler {
  public:
-  Sampler(int64_t samples, const LoaderOptions& options, const Pass& pass);
+  BatchSampler(int64_t samples, const LoaderOptions& options, const Pass& pass);
 
   int64_t batch_count() const { return batch_count_; }
 

@@ -1,0 +1,131 @@
+#include "named_data.h"
+
+#include <fmt/format.h>
+
+#include <levin/core/error.h>
+#include <levin/data/samplers.h>
+
+namespace levin::tool {
+namespace {
+
+/// NumPy's numbers are float64 or int32 as often as not, where a model and its
+/// losses take float32 and int64.
+class ConvertingLoader final : public Loader {
+ public:
+  ConvertingLoader(std::unique_ptr<Loader> loader,
+                   std::function<at::ScalarType()> float_type)
+      : loader_(std::move(loader)), float_type_(std::move(float_type)) {}
+
+  NextBatch open(const Pass& pass) const override {
+    return [next = loader_->open(pass), type = float_type_()] {
+      std::optional<Batch> batch = next();
+      if (batch) {
+        convert(*batch, type);
+      }
+      return batch;
+    };
+  }
+
+  std::optional<int64_t> size() const override { return loader_->size(); }
+  std::optional<int64_t> batch_size() const override {
+    return loader_->batch_size();
+  }
+
+ private:
+  static void convert(Batch& batch, at::ScalarType float_type) {
+    for (const auto& [name, field] : batch.fields()) {
+      if (field.is_floating_point()) {
+        batch.set(name, field.to(float_type));
+      } else if (at::isIntegralType(field.scalar_type(),
+                                    /*includeBool=*/false)) {
+        batch.set(name, field.to(at::kLong));
+      }
+    }
+  }
+
+  std::unique_ptr<Loader> loader_;
+  std::function<at::ScalarType()> float_type_;
+};
+
+SplitReader reader_for(const Options& data) {
+  if (!data.contains("name")) {
+    data["name"].fail(
+        R"(is missing. Expected "arrays", "csv" or "image_folder")");
+  }
+
+  const std::string name =
+      data.choice("name", {"arrays", "csv", "image_folder"});
+  if (name == "image_folder") {
+    return image_folder_reader(data["options"]);
+  }
+  return name == "csv" ? csv_reader(data["options"])
+                       : array_reader(data["options"]);
+}
+
+}  // namespace
+
+LoaderOptions with_balanced_classes(LoaderOptions options,
+                                    const at::Tensor& labels) {
+  options.sampler = weighted_sampler(balanced_weights(labels));
+  return options;
+}
+
+NamedData::NamedData(const Options& data)
+    : options_(data["options"]),
+      read_(reader_for(data)),
+      training_{.batch_size =
+                    options_.get<int64_t>("batch_size", 32, Range::at_least(1)),
+                .shuffle = options_.get("shuffle", true),
+                .drop_last = options_.get("drop_last", false)} {
+  // So that a wrong path shows before the commands that come first have run.
+  for (const char* split : {"train", "val", "test", "predict"}) {
+    const auto path = options_.find<std::filesystem::path>(split);
+    if (std::error_code ignored;
+        path && !std::filesystem::exists(*path, ignored)) {
+      options_[split].fail(
+          fmt::format("there is no file or folder \"{}\"", path->string()));
+    }
+  }
+}
+
+std::unique_ptr<Loader> NamedData::loader_for(const char* split) const {
+  const bool is_training = std::string_view(split) == "train";
+  const LoaderOptions in_order{.batch_size = training_.batch_size};
+  return std::make_unique<ConvertingLoader>(
+      read_(options_.get<std::filesystem::path>(split),
+            is_training ? training_ : in_order, is_training),
+      float_type);
+}
+
+std::unique_ptr<Loader> NamedData::first_loader_among(
+    const std::vector<const char*>& splits) const {
+  for (const char* split : splits) {
+    if (!options_[split].has_value()) {
+      continue;
+    }
+    if (split != splits.front()) {
+      detail::notice(fmt::format(R"(the data has no "{}", so its "{}" is used)",
+                                 splits.front(), split));
+    }
+    return loader_for(split);
+  }
+  return nullptr;
+}
+
+std::unique_ptr<Loader> NamedData::train_dataloader() {
+  return loader_for("train");
+}
+
+std::unique_ptr<Loader> NamedData::val_dataloader() {
+  return first_loader_among({"val"});
+}
+
+std::unique_ptr<Loader> NamedData::test_dataloader() {
+  return first_loader_among({"test", "val"});
+}
+
+std::unique_ptr<Loader> NamedData::predict_dataloader() {
+  return first_loader_among({"predict", "test", "val"});
+}
+
+}  // namespace levin::tool

@@ -1,0 +1,50 @@
+// The config's "data": a kind of data, chosen by name.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include <levin/core/options.h>
+#include <levin/data/data_module.h>
+
+namespace levin::tool {
+
+/// Makes a loader for the file or the folder of one split.
+using SplitReader = std::function<std::unique_ptr<Loader>(
+    const std::filesystem::path& path, const LoaderOptions& options,
+    bool is_training)>;
+
+/// Each reads its own keys of the data's options at once, and files only later.
+SplitReader array_reader(const Options& options);
+SplitReader csv_reader(const Options& options);
+SplitReader image_folder_reader(const Options& options);
+
+/// The same options, with the sampler that "balance_classes" asks for.
+LoaderOptions with_balanced_classes(LoaderOptions options,
+                                    const at::Tensor& labels);
+
+class NamedData final : public DataModule {
+ public:
+  explicit NamedData(const Options& data);
+
+  std::unique_ptr<Loader> train_dataloader() override;
+  std::unique_ptr<Loader> val_dataloader() override;
+  std::unique_ptr<Loader> test_dataloader() override;
+  std::unique_ptr<Loader> predict_dataloader() override;
+
+  /// Says which type the floating-point fields are converted to.
+  std::function<at::ScalarType()> float_type;
+
+ private:
+  std::unique_ptr<Loader> loader_for(const char* split) const;
+  std::unique_ptr<Loader> first_loader_among(
+      const std::vector<const char*>& splits) const;
+
+  Options options_;
+  SplitReader read_;
+  LoaderOptions training_;
+};
+
+}  // namespace levin::tool
