@@ -104,6 +104,20 @@ TEST_CASE("log writes a row now, at the program's own step") {
                     ContainsSubstring("the step is -1"));
 }
 
+TEST_CASE("a program cannot log under the name of the loss or of a term") {
+  Scalar model;
+  levin::Stepper stepper(
+      model, descending(R"({"regularizers": [{"name": "l2", "weight": 0}]})"));
+  for (const auto* name : {"train_loss", "train_l2", "train_l2/weight"}) {
+    CHECK_THROWS_WITH(stepper.log(name, 1),
+                      ContainsSubstring("Levin logs this name itself"));
+  }
+
+  stepper.log("train_l2_norm", 3);
+  stepper.step(one());
+  CHECK(stepper.end_epoch().at("train_l2_norm") == 3);
+}
+
 TEST_CASE(
     "validate and predict use the weight average, and leave training as it "
     "was") {
@@ -180,6 +194,14 @@ TEST_CASE(
       stepper.step(one()),
       ContainsSubstring(
           "Stepper::predict cannot be called from a step or a hook"));
+
+  model.step = [&](const Batch& batch) {
+    stepper.step(batch);
+    return Step{};
+  };
+  CHECK_THROWS_WITH(stepper.step(one()),
+                    ContainsSubstring("Stepper::step cannot be called from"));
+  CHECK(model.value() == -2);
 }
 
 TEST_CASE(

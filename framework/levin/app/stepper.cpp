@@ -75,7 +75,7 @@ void Stepper::add_callback(std::shared_ptr<Callback> callback) {
 }
 
 Report Stepper::step(Batch batch) {
-  data_->call([&] {
+  data_->call_from_outside("step", [&] {
     data_->runner.loop().train_batch(std::move(batch), /*is_last=*/false);
   });
   return run().report();
@@ -87,6 +87,11 @@ void Stepper::log(std::string_view name, double value,
   if (step && *step < 0) {
     throw Error(fmt::format("log(\"{}\"): the step is {}, expected at least 0",
                             name, *step));
+  }
+  // Taken now, such a name would make every step of the epoch fail.
+  if (detail::StepReporter::logs(name, data_->environment.config.terms)) {
+    throw Error(fmt::format(
+        "log(\"{}\"): Levin logs this name itself, so choose another", name));
   }
   data_->runner.view().log_between_steps(name, {.number = value}, {}, step);
 }
@@ -144,7 +149,7 @@ void Stepper::save(const std::filesystem::path& path, const StateDict& extra) {
 
 StateDict Stepper::load(const std::filesystem::path& path) {
   StateDict extra;
-  data_->call([&] { extra = data_->runner.load(path); });
+  data_->call_from_outside("load", [&] { extra = data_->runner.load(path); });
   return extra;
 }
 

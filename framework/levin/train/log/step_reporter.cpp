@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <c10/util/ScopeExit.h>
 
 #include <levin/objective/report_data.h>
@@ -87,6 +89,17 @@ void StepReporter::term_ended(const TermReport& report) {
 void StepReporter::term_failed(std::string_view label,
                                const std::exception& error) {
   hooks_.call(&Hooks::on_term_exception, label, error);
+}
+
+bool StepReporter::logs(std::string_view name,
+                        std::span<const TermConfig> terms) {
+  const auto belongs_to = [name](const std::string& label) {
+    return name == "train_" + label || name.starts_with("train_" + label + "/");
+  };
+  return belongs_to("loss") || belongs_to("total_loss") ||
+         std::ranges::any_of(terms, [&](const TermConfig& term) {
+           return belongs_to(term.plugin.label);
+         });
 }
 
 void StepReporter::after_terms(const Report& report, double weight) {

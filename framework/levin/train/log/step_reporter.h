@@ -1,7 +1,9 @@
 #pragma once
 
+#include <span>
 #include <string>
 
+#include <levin/objective/term_config.h>
 #include <levin/train/hook_caller.h>
 #include <levin/train/log/meter_set.h>
 #include <levin/train/loop/progress.h>
@@ -19,6 +21,9 @@ class StepReporter final : public StepListener {
         meters_(meters),
         progress_(progress),
         has_terms_(has_terms) {}
+
+  /// Whether `name` is kept for the loss or for one of `terms`.
+  static bool logs(std::string_view name, std::span<const TermConfig> terms);
 
   const Report& latest_report() const { return latest_report_; }
   void drop_report() { latest_report_ = {}; }
