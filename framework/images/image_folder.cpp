@@ -90,6 +90,10 @@ ImageFolder::ImageFolder(const fs::path& root,
           detail::no_such("class", folder.filename().string(), classes)));
     }
     collect_images(folder, files, passed_over);
+    if (finds_classes && files.size() == labels.size()) {
+      detail::warn(folder.string() +
+                   ": holds no images, but counts as a class");
+    }
     labels.resize(files.size(), place - classes.begin());
   }
 

@@ -29,6 +29,14 @@ std::unique_ptr<Loader> loader_of_fields(const Batch& fields,
   }
 }
 
+/// A prediction has a column for each class, and no header.
+void tell_classes(const detail::Names& classes) {
+  if (!classes.empty()) {
+    detail::notice("the classes, from 0 on, are " +
+                   detail::quoted_list(classes));
+  }
+}
+
 std::optional<char> read_letter(const Options& value) {
   if (!value.has_value()) {
     return std::nullopt;
@@ -62,7 +70,7 @@ class CsvReader {
 
   std::unique_ptr<Loader> operator()(const DataPath& path,
                                      const LoaderOptions& options,
-                                     bool is_training) {
+                                     Split split) {
     const Table table = read_csv(path, format_);
     if (!classes_) {
       learn_from(path == training_file_ ? table
@@ -71,11 +79,13 @@ class CsvReader {
 
     // A file to predict on need not have the answers.
     Batch fields{{"x", table.numbers(columns_, at::kDouble)}};
-    if (std::ranges::count(table.columns(), answers().front()) > 0) {
+    if (split != Split::kPrediction ||
+        std::ranges::count(table.columns(), answers().front()) > 0) {
       fields.set("y", label_ ? table.labels(*label_, *classes_).codes
                              : table.numbers(targets_, at::kDouble));
     }
-    return loader_of_fields(fields, path, options, balances_ && is_training);
+    return loader_of_fields(fields, path, options,
+                            balances_ && split == Split::kTraining);
   }
 
  private:
@@ -86,6 +96,7 @@ class CsvReader {
   void learn_from(const Table& training) {
     if (label_) {
       classes_ = training.labels(*label_).classes;
+      tell_classes(*classes_);
     } else {
       training.numbers(targets_);  // says which one is missing
       classes_.emplace();
@@ -113,12 +124,17 @@ class CsvReader {
 
 SplitReader array_reader(const Options& options) {
   return [balances = options.get("balance_classes", false)](
-             const DataPath& path, const LoaderOptions& batching,
-             bool is_training) {
+             const DataPath& path, const LoaderOptions& batching, Split split) {
+    if (path.extension() != ".npz" && path.extension() != ".safetensors") {
+      throw Error(
+          path.string() +
+          R"(: expected a .npz or .safetensors file for the data "arrays")");
+    }
     const Batch fields = path.extension() == ".safetensors"
                              ? read_safetensors(path)
                              : read_npz(path);
-    return loader_of_fields(fields, path, batching, balances && is_training);
+    return loader_of_fields(fields, path, batching,
+                            balances && split == Split::kTraining);
   };
 }
 
@@ -141,10 +157,15 @@ SplitReader image_folder_reader(const Options& options) {
   const bool balances = options.get("balance_classes", false);
   const auto training_folder = options.get<DataPath>("train");
 
-  return [=](const DataPath& path, LoaderOptions batching, bool is_training) {
-    const ImageFolder training(training_folder);
+  return [=, training = std::optional<ImageFolder>()](const DataPath& path,
+                                                      LoaderOptions batching,
+                                                      Split split) mutable {
+    if (!training) {
+      tell_classes(training.emplace(training_folder).classes);
+    }
+    const bool is_training = split == Split::kTraining;
     const ImageFolder folder =
-        is_training ? training : ImageFolder(path, training.classes);
+        is_training ? *training : ImageFolder(path, training->classes);
     if (balances && is_training) {
       batching =
           with_balanced_classes(batching, at::tensor(folder.labels, at::kLong));

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <levin/models/fine_tuning.h>
+#include <levin/models/layers.h>
 #include <levin/models/onnx.h>
 #include <levin/support/modules.h>
 #include <levin/support/text.h>
@@ -45,14 +46,18 @@ void apply_at(const Options& options, const Change& change) {
 }
 
 void prepare_for_fine_tuning(ExportedImpl& net, const Options& options) {
+  Names new_weights;
   if (const Options head = options["head"]; head.has_value()) {
     const auto layer = head.get<std::string>("layer");
     const auto outputs = head["outputs"].as<int64_t>(Range::at_least(1));
     apply_at(head, [&] { replace_head(net, layer, outputs); });
+    new_weights = {layer + ".*"};
   }
 
-  if (const auto weights = options.find<Path>("weights")) {
-    load_weights(net, *weights);
+  // The file may have the old head or the new one.
+  if (const auto weights = options.find<Path>("weights");
+      weights && !load_weights(net, *weights, {.strict = false}).empty()) {
+    load_weights(net, *weights, {.exclude = new_weights});
   }
 
   if (const Options lora = options["lora"]; lora.has_value()) {
@@ -62,11 +67,38 @@ void prepare_for_fine_tuning(ExportedImpl& net, const Options& options) {
                        .trainable = read_patterns(lora["trainable"])};
 
     // A new head would be useless with the weights that it was drawn with.
-    if (options["head"].has_value()) {
-      chosen.trainable.push_back(options["head"].get<std::string>("layer") +
-                                 ".*");
-    }
+    std::ranges::copy(new_weights, std::back_inserter(chosen.trainable));
+    const auto adapters = lora.find<Path>("weights");
     apply_at(lora, [&] { add_lora(net, chosen); });
+
+    if (adapters) {
+      chosen.trainable.emplace_back(kLoraFactors);
+      load_weights(net, *adapters, {.include = chosen.trainable});
+    }
+  }
+}
+
+/// Keyword arguments are inputs in the order in which the export got them.
+void check_fields(const Names& fields, const ExportedImpl& net,
+                  const Options& place) {
+  Names inputs;
+  for (const auto& input : net.inputs()) {
+    inputs.push_back(input.name);
+  }
+  if (fields.size() != inputs.size()) {
+    place.fail(
+        fmt::format("lists {} field(s) of the batch, expected one for each of "
+                    "the model's inputs: {}",
+                    fields.size(), quoted_list(inputs)));
+  }
+
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (fields[i] != inputs[i] && std::ranges::count(inputs, fields[i]) > 0 &&
+        std::ranges::count(fields, inputs[i]) > 0) {
+      place.fail(fmt::format(
+          R"(would give the field "{}" to the input "{}". Expected the order of the model's inputs: {})",
+          fields[i], inputs[i], quoted_list(inputs)));
+    }
   }
 }
 
@@ -81,17 +113,7 @@ ExportedTask::ExportedTask(const Options& model)
       fields_(options_.get("inputs", Names{"x"})),
       output_(options_.find<std::string>("output")),
       mask_(options_.find<std::string>("mask")) {
-  if (fields_.size() != net_->inputs().size()) {
-    Names expected;
-    for (const auto& input : net_->inputs()) {
-      expected.push_back(input.name);
-    }
-    options_["inputs"].fail(
-        fmt::format("lists {} field(s) of the batch, expected one for each of "
-                    "the model's inputs: {}",
-                    fields_.size(), quoted_list(expected)));
-  }
-
+  check_fields(fields_, *net_, options_["inputs"]);
   prepare_for_fine_tuning(*net_, options_);
   for (const at::Tensor& parameter : net_->parameters()) {
     if (parameter.is_floating_point()) {
@@ -172,15 +194,33 @@ void ExportedTask::write_onnx(const Batch& example, const Path& file) {
   if (fixed_size) {
     warn(
         fmt::format("the model was exported for batches of {0}, so {1} takes "
-                    "no others. For "
-                    "any size, export it with dynamic_shapes",
+                    "no others. For any size, export it with dynamic_shapes",
                     *fixed_size, file.string()));
     for (at::Tensor& input : inputs) {
       input = input.index_select(
           0, at::arange(*fixed_size).remainder(input.size(0)));
     }
   }
-  export_onnx(net_, inputs, file, {.dynamic_batch = !fixed_size});
+
+  ExampleInputs named(inputs);
+  for (const auto& input : net_->inputs()) {
+    named.names.push_back(input.name);
+  }
+
+  // Without the loss, the file has no use for labels either.
+  const auto forward = [this](const Batch& given) {
+    const Batch all = net_->call(ExampleInputs(given).tensors);
+    Batch shipped;
+    for (const auto& [name, tensor] : all.fields()) {
+      if (tensor.is_same(output_among(all)) ||
+          (!output_ && name != kLossOutput)) {
+        shipped.set(name, tensor);
+      }
+    }
+    return shipped;
+  };
+  detail::write_onnx(*net_, forward, named, file,
+                     {.dynamic_batch = !fixed_size});
 }
 
 }  // namespace levin::detail

@@ -89,11 +89,14 @@ NamedData::NamedData(const Options& data)
 }
 
 std::unique_ptr<Loader> NamedData::loader_for(const char* split) const {
-  const bool is_training = std::string_view(split) == "train";
+  const std::string_view name = split;
+  const Split kind = name == "train"     ? Split::kTraining
+                     : name == "predict" ? Split::kPrediction
+                                         : Split::kEvaluation;
   const LoaderOptions in_order{.batch_size = training_.batch_size};
   return std::make_unique<ConvertingLoader>(
       read_(options_.get<std::filesystem::path>(split),
-            is_training ? training_ : in_order, is_training),
+            kind == Split::kTraining ? training_ : in_order, kind),
       float_type);
 }
 

@@ -11,10 +11,12 @@
 
 namespace levin::tool {
 
+enum class Split : uint8_t { kTraining, kEvaluation, kPrediction };
+
 /// Makes a loader for the file or the folder of one split.
 using SplitReader = std::function<std::unique_ptr<Loader>(
     const std::filesystem::path& path, const LoaderOptions& options,
-    bool is_training)>;
+    Split split)>;
 
 /// Each reads its own keys of the data's options at once, and files only later.
 SplitReader array_reader(const Options& options);

@@ -95,7 +95,17 @@ void plot(const std::vector<std::string>& run_folders,
   const bool is_one_run = run_folders.size() == 1;
   Panels by_title;
   for (const std::string& folder : run_folders) {
-    add_curves(folder, is_one_run ? "" : folder + ": ", by_title);
+    // A fit that failed at its first step has left a config and no log.
+    const std::filesystem::path path = folder;
+    if (!is_one_run && exists(path / "config.json") &&
+        !exists(path / "metrics.csv")) {
+      detail::warn(folder + ": has no metrics.csv, so it is left out");
+      continue;
+    }
+    add_curves(path, is_one_run ? "" : folder + ": ", by_title);
+  }
+  if (by_title.empty()) {
+    throw Error("none of the runs has values to draw");
   }
 
   std::vector<detail::ChartPanel> panels;

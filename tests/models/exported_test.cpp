@@ -11,6 +11,7 @@ TEST_CASE("an export computes what its Python model does, in both modes") {
                                        {"regions.pt2", "regions"},
                                        {"regularized.pt2", "regularized"},
                                        {"functional.pt2", "regularized"},
+                                       {"siamese.pt2", "siamese"},
                                        {"script.pt", "regularized"}}));
   CAPTURE(file);
   const TempDir folder;
@@ -100,7 +101,7 @@ TEST_CASE("an export is a layer like any other") {
 
 TEST_CASE("what cannot be switched is named, and a second export switches it") {
   const StateDict wanted = from_pytorch("noisy");
-  const Tensor x = wanted.tensor("input/0");
+  const Tensor& x = wanted.tensor("input/0");
   const CapturedErrors warnings;
 
   SECTION("noise in eval mode") {
@@ -111,6 +112,17 @@ TEST_CASE("what cannot be switched is named, and a second export switches it") {
     net(x);
     CHECK_THAT(warnings.text(),
                ContainsSubstring("aten::randn_like also runs in eval mode"));
+  }
+  SECTION("a write through a view, or the mode of a trace") {
+    const auto [file, message] = GENERATE(table<std::string, std::string>(
+        {{"averaging.pt2", "aten::add_ also runs in eval mode"},
+         {"trace.pt", "stays in training mode"}}));
+    Exported net(export_file(file));
+    net(x);
+    CHECK(warnings.text().empty());
+    net->eval();
+    net(x);
+    CHECK_THAT(warnings.text(), ContainsSubstring(message));
   }
   SECTION("an export in eval mode") {
     Exported(export_file("in_eval_mode.pt2"))(x);
@@ -161,6 +173,18 @@ TEST_CASE(
       language->call({torch::zeros({2, 5}, torch::kLong),
                       torch::ones({2, 4}, torch::kBool)}),
       ContainsSubstring("int64[2, 5]") && ContainsSubstring("bool[2, 4]"));
+}
+
+TEST_CASE("batch norm refuses to train on one value, as it does in Python") {
+  Wrapped model{
+      Exported(export_file(GENERATE("regularized.pt2", "functional.pt2")))};
+  CHECK_THROWS_WITH(levin::Trainer(with_momentum()).fit(model, five_batches()),
+                    ContainsSubstring("more than 1 value per channel") &&
+                        ContainsSubstring("drop_last"));
+  CHECK(model.net->named_buffers()["layers.1.running_var"]
+            .isfinite()
+            .all()
+            .item<bool>());
 }
 
 TEST_CASE("a graph that cannot or must not be run is refused with the remedy") {

@@ -79,7 +79,8 @@ void write_export(const std::string& name, const std::vector<Tensor>& example,
 
 TEST_CASE("modules are written for ONNX Runtime, and stay as they were") {
   torch::manual_seed(0);
-  for (const std::string name : {"convnet", "language", "recurrent"}) {
+  for (const std::string name :
+       {"convnet", "language", "recurrent", "siamese"}) {
     write_export(name + ".pt2", inputs_in(from_pytorch(name)));
   }
   write_export("zoo.pt2", {torch::randn({2, 4, 6, 6})});
@@ -154,6 +155,11 @@ TEST_CASE(
             [](const Tensor& x) { return x.slice(0, 0, 4) * 2; }},
            {"fails on a batch of 2",
             [](const Tensor& x) { return x.view({4, 3}); }},
+           {"reaches its stride",
+            [](const Tensor& x) {
+              return torch::conv_transpose1d(
+                  x.unsqueeze(1), torch::ones({1, 1, 2}), {}, 1, 0, 1, 1, 2);
+            }},
            {"keeps no state", [counter](const Tensor& x) {
               return x + counter.add_(1).sum();
             }}}));

@@ -99,5 +99,10 @@ def main() -> None:
     save_program(export(models.Picky(), (torch.randn(4, 6),), dynamic=2), FOLDER / "picky.pt2")
     save_program(export(Zoo(), (torch.randn(3, 4, 6, 6),)), FOLDER / "zoo.pt2")
 
+    save_case("siamese", models.Siamese(), rows)
+    save_program(export(models.Averaging(), rows), FOLDER / "averaging.pt2")
+    save_program(export(models.Supervised(), (*rows, torch.arange(4) % 3)), FOLDER / "own_loss.pt2")
+    save_script(torch.jit.trace(models.Regularized(), rows, check_trace=False), "trace.pt")
+
 
 main()

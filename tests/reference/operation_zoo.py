@@ -26,7 +26,8 @@ UNARY += ["floor", "ceil", "round", "trunc", "expm1", "relu", "sigmoid", "tanh"]
 ON_FRACTIONS = ["reciprocal", "sqrt", "rsqrt", "log", "log1p", "log2", "log10", "tan", "asin"]
 ON_FRACTIONS += ["acos", "atanh"]
 ACTIVATIONS = ["mish", "hardswish", "gelu", "elu", "selu", "celu", "softplus", "glu", "relu6"]
-ACTIVATIONS += ["hardsigmoid", "leaky_relu", "silu", "logsigmoid", "normalize"]
+ACTIVATIONS += ["hardsigmoid", "leaky_relu", "silu", "logsigmoid", "normalize", "rrelu"]
+ACTIVATIONS += ["hardshrink", "softshrink"]
 BINARY = ["add", "sub", "mul", "maximum", "minimum", "eq", "ne", "lt", "le", "gt", "ge"]
 BINARY += ["logical_and", "logical_or", "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"]
 REDUCTIONS = ["sum", "mean", "prod", "amax", "amin", "logsumexp", "argmax", "argmin", "var", "std"]
@@ -52,6 +53,7 @@ def elementwise() -> Cases:
         "addc": lambda x: torch.addcmul(x, x, x.mT, value=2) + torch.addcdiv(x, x, x.exp()),
         "lerp": lambda x: torch.lerp(x, x.mT, 0.3),
         "clamp": lambda x: x.clamp(-0.5, 0.2) + x.clamp(min=x.mT) + x.clamp_max(0),
+        "whole_relu": lambda x: whole(x).relu().clamp(max=3),
         "nan_to_num": lambda x: torch.nan_to_num(whole(x) / whole(x).mT, 7, 8, 9),
         "not_finite": lambda x: torch.stack([x.log().isnan(), (1 / whole(x)).isinf()]),
         "where": lambda x: torch.where(~(x > 0), x, 0.5).masked_fill((x < -1) | (x > 1), 9),
@@ -97,6 +99,7 @@ def indexing() -> Cases:
         "each_sample": lambda x: x[torch.arange(x.size(0)), x[:, :, 0, 0].argmax(1)],
         "gather": lambda x: x.gather(1, x.argsort(1)[:, :2]).index_select(2, columns),
         "scatter": lambda x: x.scatter(1, x.argmax(1, True), 5.0).scatter_add(1, x.argsort(1), x),
+        "index_add": lambda x: x.index_add(2, torch.tensor([5, 1, 5]), x[:, :, :3], alpha=2),
         "pads": lambda x: fn.pad(x, (1, 2, 0, 1), value=3) + fn.pad(x, (2, 1, 1, 0), "reflect"),
         "edges": lambda x: (
             fn.pad(x, (1, 2, 1, 0), "replicate") + fn.pad(x, (2, 1, 0, 1), "circular")
@@ -111,6 +114,8 @@ def spatial() -> Cases:
     return {
         "max_pool": lambda x: fn.max_pool2d(x, 3, 2, 1, ceil_mode=True),
         "max_pool1d": lambda x: fn.max_pool1d(x.flatten(2), 3, dilation=2),
+        "dilated_pool": lambda x: fn.max_pool2d(x, 2, 2, 1, dilation=2, ceil_mode=True),
+        "padded_pool": lambda x: fn.max_pool2d(fn.pad(-x.abs(), (1, 1, 1, 1)), 3, 2),
         "avg_pool": lambda x: fn.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
         "avg_pool_inner": lambda x: fn.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
         "pool3d": lambda x: fn.avg_pool3d(x[:, None], 2) + fn.max_pool3d(x[:, None], 2),
@@ -123,6 +128,8 @@ def spatial() -> Cases:
         "corners": resized(size=(9, 4), mode="bilinear", align_corners=True),
         "bicubic": resized(size=(9, 8), mode="bicubic"),
         "shuffle": lambda x: fn.pixel_unshuffle(fn.pixel_shuffle(x, 2), 3),
+        "unfold": lambda x: fn.unfold(x, (3, 2), (1, 2), 1, (2, 1)),
+        "affine_grid": lambda x: fn.affine_grid(x[:, 0, :2, :3], (x.size(0), 1, 3, 5), False),
         "grid_sample": lambda x: fn.grid_sample(x, x[..., :2], align_corners=False),
     }
 
@@ -133,6 +140,7 @@ def products() -> Cases:
         "einsum": lambda x: torch.einsum("bchw,bdhw->bcd", x, x),
         "baddbmm": lambda x: torch.baddbmm(x[:, 0], x[:, 1], x[:, 2], beta=2, alpha=3),
         "vectors": lambda x: x[0, 0] @ x[0, 1, 0] + x[0, 0, 0] @ x[0, 0, 1],
+        "vdot": lambda x: torch.vdot(x[0, 0, 0], x[0, 0, 1]),
         "causal": lambda x: attention(x, x * 2, x + 1, is_causal=True),
         "masked": lambda x: attention(x, x, x, attn_mask=x[:, :1] > 0.8, scale=0.3),
         "grouped": lambda x: attention(x, x[:, :2], x[:, 2:], enable_gqa=True),

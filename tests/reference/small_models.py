@@ -124,6 +124,47 @@ class Noisy(nn.Module):
         return y + torch.randn_like(y) if self.training else y
 
 
+class Siamese(nn.Module):
+    """A norm that is called twice, and stochastic depth as Hugging Face writes it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+        self.norm = nn.BatchNorm1d(4)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.norm(self.fc(x))
+        if self.training:
+            kept = (0.7 + torch.rand(x.size(0), 1)).floor_()
+            y = y.div(0.7) * kept
+        return y + self.norm(x)
+
+
+class Averaging(nn.Module):
+    """It changes a buffer through a view."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("level", torch.zeros(4))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training:
+            self.level[:2].add_(x.mean())
+        return x - self.level
+
+
+class Supervised(nn.Module):
+    """It computes its own loss, as Hugging Face's models do."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fc = nn.Linear(4, 3)
+
+    def forward(self, x: Tensor, y: Tensor) -> dict[str, Tensor]:
+        logits = self.fc(x)
+        return {"loss": functional.cross_entropy(logits, y), "logits": logits}
+
+
 class Picky(nn.Module):
     """Its code depends on a size."""
 

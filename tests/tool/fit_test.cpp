@@ -106,6 +106,65 @@ TEST_CASE(
             output_with(weights, from_pytorch("data").tensor("x"))) < 1e-5);
 }
 
+TEST_CASE("adapters are loaded again, but never at another scale") {
+  const Project project(
+      R"({"model": {"options": {"lora": {"layers": "body.*", "rank": 2}}}})");
+  output_of(project.levin({"fit", "--model.options.lora.alpha=6"}));
+  for (const Words& words :
+       {Words{"validate"}, Words{"fit", "--trainer.resume=auto"}}) {
+    CHECK_THAT(
+        error_of(project.levin(words)),
+        ContainsSubstring("alpha over rank: 3 in the checkpoint, 1 now"));
+  }
+
+  output_of(project.levin({"fit", "--trainer.max_epochs=0",
+                           "--model.options.lora.alpha=6",
+                           "--model.options.lora.weights=" +
+                               export_file("lora_trained.safetensors").string(),
+                           "export", "--output", "merged.safetensors"}));
+  const StateDict trained = from_pytorch("lora_trained").under("body.0.");
+  CHECK(gap(saved_tensors(project.folder / "merged.safetensors")
+                .tensor("body.0.weight"),
+            trained.tensor("weight") +
+                3 * trained.tensor("lora_B.weight")
+                        .mm(trained.tensor("lora_A.weight"))) < 1e-6);
+
+  CHECK_THAT(
+      project
+          .levin(
+              {"fit", "--model.options.lora.trainable=fc.*",
+               R"(--callbacks=[{"name": "freeze", "options": {"freeze": "body.*"}}])"})
+          .err,
+      ContainsSubstring("every LoRA adapter is frozen"));
+}
+
+TEST_CASE("a file of weights may have the old head") {
+  const Project project(
+      R"({"model": {"options": {"head": {"layer": "fc", "outputs": 4}}}})");
+  output_of(project.levin({"fit", "export", "--output", "out.safetensors",
+                           "--trainer.max_epochs=0",
+                           "--model.options.weights=" +
+                               export_file("trained.safetensors").string()}));
+  const StateDict weights = saved_tensors(project.folder / "out.safetensors");
+  check_close(weights.under("body."), from_pytorch("trained").under("body."),
+              0);
+  CHECK(weights.tensor("fc.bias").size(0) == 4);
+}
+
+TEST_CASE("a model with a loss of its own is shipped without it") {
+  const Project project(
+      R"({"losses": [], "model": {"options": {"inputs": ["x", "y"]}}})");
+  fs::copy_file(export_file("own_loss.pt2"), project.folder / "net.pt2",
+                fs::copy_options::overwrite_existing);
+  output_of(project.levin({"fit", "export", "--output", "out.onnx"}));
+  CHECK_THAT(read(project.folder / "out.onnx"),
+             ContainsSubstring("logits") && !ContainsSubstring("loss"));
+
+  CHECK_THAT(
+      error_of(project.levin({"fit", R"(--model.options.inputs=["y", "x"])"})),
+      ContainsSubstring(R"(would give the field "y" to the input "x")"));
+}
+
 TEST_CASE("a teacher is another export") {
   const Project project(R"({"model": {"options": {"teacher": "net.pt2"}},
       "losses": [{"name": "distillation"}]})");
@@ -139,6 +198,12 @@ TEST_CASE("CSV files may order their columns and classes as they like") {
   CHECK(gap(project.predicted(), output) < 1e-4);
   CHECK(std::stod(matches(printed, "val_loss +(\\S+)").at(0)) ==
         near(-output.log_softmax(1)[0][2].item<double>(), 1e-4));
+
+  project.folder.write("val.csv", "kinds,d,c,b,a\nclass 2,4,3,2,1\n");
+  CHECK_THAT(
+      error_of(project.levin({"validate"})),
+      ContainsSubstring(R"(from 0 on, are "class 0", "class 1", "class 2")") &&
+          ContainsSubstring("val.csv") && ContainsSubstring(R"("kind")"));
 }
 
 TEST_CASE("an exported model learns from folders of images") {
@@ -181,8 +246,9 @@ TEST_CASE("find-lr draws its curve, and plot compares runs") {
 
   output_of(project.levin({"fit"}));
   output_of(project.levin({"fit", "--optimizer.options.lr=0.01"}));
-  output_of(
-      tool({"plot", "version_0", "version_1"}, project.folder / "levin_logs"));
+  error_of(project.levin({"fit", R"(--model.options.inputs=["z"])"}));
+  output_of(tool({"plot", "version_0", "version_1", "version_2"},
+                 project.folder / "levin_logs"));
   CHECK_THAT(read(project.folder / "levin_logs/curves.svg"),
              ContainsSubstring(">version_0: val_loss<") &&
                  ContainsSubstring(">version_1: val_loss<"));
@@ -194,6 +260,9 @@ TEST_CASE("a mistake in the model or the data is reported at its place") {
         "data.options.val: there is no file or folder"},
        {"--data.options.batchsize=3", R"(Did you mean "batch_size")"},
        {"--data.name=array", "data.name"},
+       {"--data.options.val=config.json", "expected a .npz or .safetensors"},
+       {"--trainer.base_weights=" + export_file("script.pt").string(),
+        "trainer.base_weights: /"},
        {R"(--model.options.inputs=["x", "y"])",
         R"(one for each of the model's inputs: "x")"},
        {"--model.options.output=logits",

@@ -3,7 +3,9 @@
 
 #include <levin/callbacks/builtin.h>
 #include <levin/core/pattern.h>
+#include <levin/models/layers.h>
 #include <levin/support/modules.h>
+#include <levin/support/name_patterns.h>
 
 namespace levin::detail {
 namespace {
@@ -56,6 +58,7 @@ class Freeze final : public Callback {
   void on_fit_start(Run& run) override {
     find_weights(run);
     find_batch_norms(run);
+    warn_of_idle_adapters(run);
     apply(run.current_epoch(), run.global_step());
   }
 
@@ -159,6 +162,26 @@ class Freeze final : public Callback {
       if (found != weights_.end()) {
         batch_norms_.push_back({.layer = layer, .weight = &found->second});
       }
+    }
+  }
+
+  /// A pattern such as "*" also takes in LoRA's adapters.
+  void warn_of_idle_adapters(Run& run) const {
+    bool has_adapters = false;
+    for (const auto& parameter : parameters_of(run.module())) {
+      if (!matches(parameter.key(), kLoraFactors)) {
+        continue;
+      }
+      const auto found = weights_.find(parameter->unsafeGetTensorImpl());
+      if (found == weights_.end() || !found->second.is_frozen(0, 0) ||
+          !found->second.changes.back()->freezes) {
+        return;
+      }
+      has_adapters = true;
+    }
+    if (has_adapters && run.group().rank() == 0) {
+      warn(
+          R"(freeze: every LoRA adapter is frozen, so none is trained. Add "*.lora_*" to "unfreeze")");
     }
   }
 

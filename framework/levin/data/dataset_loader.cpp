@@ -26,8 +26,8 @@ Batch stacked(const std::vector<Batch>& samples, const at::Tensor& indices) {
       if (!row.defined() || row.sizes() != first.sizes()) {
         throw Error(fmt::format(
             "DatasetLoader: the field \"{}\" of sample {} is {}, expected {} "
-            "as in sample {}. Samples of different shapes need a collate "
-            "function",
+            "as in sample {}. Give the samples one shape, as by a resize, or "
+            "pass a collate function",
             name, index_of(rows.size()),
             row.defined() ? detail::describe(row) : "missing",
             detail::describe(first), index_of(0)));

@@ -59,6 +59,14 @@ at::ScalarType type_called(const std::string& name) {
 
 }  // namespace
 
+void BaseWeights::check_is_readable() const {
+  try {
+    tensors_of_base(path_);
+  } catch (const Error& error) {
+    throw Error(fmt::format("trainer.base_weights: {}", error.what()));
+  }
+}
+
 std::map<std::string, BaseWeights::Twin> BaseWeights::find_twins(
     const NamedTensors& weights) const {
   const StateDict base = tensors_of_base(path_);

@@ -20,6 +20,9 @@ class BaseWeights {
  public:
   explicit BaseWeights(std::filesystem::path path) : path_(std::move(path)) {}
 
+  /// So that a wrong file shows before an epoch has been trained.
+  void check_is_readable() const;
+
   /// The weights that must be saved, and the metadata that tells where to find
   /// the others. The first call reads the base.
   TensorFile leave_out_of(const NamedTensors& weights);

@@ -133,6 +133,7 @@ class BoundModel {
     for (const ExportedLayer* layer : layers_) {
       state.is_training.push_back(layer->is_training());
     }
+    file_.computation->warn_about_mode(state.is_training.front(), file_.path);
     return file_.computation->run(inputs, state);
   }
 

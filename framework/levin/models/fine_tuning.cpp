@@ -2,12 +2,14 @@
 #include <cmath>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <torch/nn/modules/linear.h>
 
 #include <levin/core/error.h>
 #include <levin/models/adapted_weight.h>
 #include <levin/models/exported.h>
 #include <levin/models/fine_tuning.h>
+#include <levin/models/layers.h>
 #include <levin/models/model_file.h>
 #include <levin/support/modules.h>
 #include <levin/support/name_patterns.h>
@@ -227,7 +229,7 @@ void add_lora(torch::nn::Module& module, const LoraOptions& options) {
 
   // Two passes, since a tied parameter may match under only one of its names.
   for (const auto& parameter : parameters) {
-    if (!detail::matches(parameter.key(), "*lora_[AB].weight")) {
+    if (!detail::matches(parameter.key(), detail::kLoraFactors)) {
       parameter->set_requires_grad(false);
     }
   }
@@ -240,6 +242,18 @@ void add_lora(torch::nn::Module& module, const LoraOptions& options) {
   for (const WeightedLayer& layer : layers) {
     add_adapter(layer, options);
   }
+}
+
+std::string detail::lora_scales_of(torch::nn::Module& module) {
+  std::vector<double> scales;
+  for (const WeightedLayer& layer : weighted_layers_of(module)) {
+    if (layer.member != nullptr && adapter_of(*layer.member) != nullptr) {
+      scales.push_back(adapter_of(*layer.member)->scale);
+    }
+  }
+  const auto repeats = std::ranges::unique(scales);
+  scales.erase(repeats.begin(), repeats.end());
+  return fmt::format("{}", fmt::join(scales, ", "));
 }
 
 void merge_lora(torch::nn::Module& module) {

@@ -31,6 +31,16 @@ ModelFile read_either_kind(const fs::path& path) {
 
 }  // namespace
 
+void Computation::warn_about_mode(bool is_training,
+                                  const fs::path& file) const {
+  const std::string& warning =
+      is_training ? warnings_.for_training : warnings_.for_eval;
+  if (!warning.empty()) {
+    std::call_once(is_training ? has_trained_ : has_evaluated_,
+                   [&] { warn(file.string() + ": " + warning); });
+  }
+}
+
 at::Tensor ModelFile::typical_weight() const {
   for (const auto& [name, kind, value] : tensors) {
     if (kind == ModelTensor::Kind::kParameter && value.is_floating_point()) {

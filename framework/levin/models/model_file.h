@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -55,12 +56,30 @@ struct ModelState {
   }
 };
 
+/// What the user must know before the first run in each mode, if anything.
+struct ModeWarnings {
+  std::string for_training{};
+  std::string for_eval{};
+};
+
 /// A model's forward pass. Several threads may run it at once.
 class Computation {
  public:
+  explicit Computation(ModeWarnings warnings)
+      : warnings_(std::move(warnings)) {}
   virtual ~Computation() = default;
+
   virtual Batch run(const std::vector<at::Tensor>& inputs,
                     const ModelState& state) const = 0;
+
+  /// Only the first call for each mode has an effect.
+  void warn_about_mode(bool is_training,
+                       const std::filesystem::path& file) const;
+
+ private:
+  ModeWarnings warnings_;
+  mutable std::once_flag has_trained_;
+  mutable std::once_flag has_evaluated_;
 };
 
 struct ModelFile {

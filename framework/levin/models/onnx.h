@@ -127,24 +127,28 @@ Batch call_forward(Model& model, const Batch& inputs, const Taken&... taken) {
 ///
 /// `module` is a torch::nn::Module, a holder of one, or a pointer to one.
 template <typename Model>
-void export_onnx(Model&& module, ExampleInputs example,
+void export_onnx(Model&& module, const ExampleInputs& example,
                  const std::filesystem::path& path,
                  const OnnxOptions& options = {}) {
   if constexpr (!std::derived_from<std::remove_cvref_t<Model>,
                                    torch::nn::Module>) {
-    // A const holder would only give a const module.
-    auto handle = module;
-    export_onnx(*handle, std::move(example), path, options);
+    // Without ptr(), a const holder would only give a const module.
+    if constexpr (requires { module.ptr(); }) {
+      export_onnx(*module.ptr(), example, path, options);
+    } else {
+      export_onnx(*module, example, path, options);
+    }
   } else if constexpr (requires { module.call(example.tensors); }) {
-    if (example.names.empty()) {
+    ExampleInputs named = example;
+    if (named.names.empty()) {
       for (const auto& input : module.inputs()) {
-        example.names.push_back(input.name);
+        named.names.push_back(input.name);
       }
     }
     const auto forward = [&](const Batch& inputs) {
       return module.call(ExampleInputs(inputs).tensors);
     };
-    detail::write_onnx(module, forward, example, path, options);
+    detail::write_onnx(module, forward, named, path, options);
   } else {
     const auto forward = [&](const Batch& inputs) {
       return detail::call_forward(module, inputs);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <torch/csrc/jit/api/function_impl.h>
+#include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/serialization/import.h>
 
@@ -27,17 +28,46 @@ void refuse_code_that_runs_on_load(TorchArchive& archive) {
   }
 }
 
-void check_operators(jit::Block& block) {
+/// A script asks its module for the mode, where a trace has a constant.
+void note_fixed_mode(const jit::Node& node, const c10::FunctionSchema& schema,
+                     ModeWarnings& warnings) {
+  const auto constant = [&](const char* name) {
+    const auto position = schema.argumentIndexWithName(name);
+    return position ? jit::toIValue(node.input(*position)) : std::nullopt;
+  };
+  const auto is_zero = [&](const char* name) {
+    const auto value = constant(name);
+    return value &&
+           (value->isNone() || (value->isDouble() && value->toDouble() == 0));
+  };
+  if (is_zero("running_mean") || is_zero("p") || is_zero("dropout")) {
+    return;
+  }
+
+  for (const char* name : {"training", "train", "use_input_stats"}) {
+    if (const auto flag = constant(name); flag && flag->isBool()) {
+      (flag->toBool() ? warnings.for_eval : warnings.for_training) =
+          fmt::format(
+              "its {} stays in {} mode, as in any file from torch.jit.trace. "
+              "Export "
+              "the model with torch.export",
+              schema.name(), flag->toBool() ? "training" : "eval");
+    }
+  }
+}
+
+void check_operators(jit::Block& block, ModeWarnings& warnings) {
   for (jit::Node* node : block.nodes()) {
     if (const c10::FunctionSchema* schema = node->maybeSchema();
         schema != nullptr && !node->kind().is_prim()) {
       check_touches_no_files(*schema);
+      note_fixed_mode(*node, *schema, warnings);
     }
     for (jit::Block* inner : node->blocks()) {
-      check_operators(*inner);
+      check_operators(*inner, warnings);
     }
     if (node->hasAttribute(jit::attr::Subgraph)) {
-      check_operators(*node->g(jit::attr::Subgraph)->block());
+      check_operators(*node->g(jit::attr::Subgraph)->block(), warnings);
     }
   }
 }
@@ -71,8 +101,9 @@ void add_outputs(const std::string& name, const c10::IValue& value,
 /// module's tensors and modes.
 class ScriptComputation final : public Computation {
  public:
-  ScriptComputation(const jit::Module& script, ModelFile& file)
-      : script_(script) {
+  ScriptComputation(const jit::Module& script, ModeWarnings warnings,
+                    ModelFile& file)
+      : Computation(std::move(warnings)), script_(script) {
     for (const auto& [name, layer] : script.named_modules()) {
       layers_.push_back(layer);
       file.layers.push_back(
@@ -174,13 +205,17 @@ ModelFile read_torchscript(TorchArchive& archive,
         "it has no forward(), like a file from torch::save. Load that into its "
         "C++ class with torch::load");
   }
+
+  ModeWarnings warnings;
   for (jit::Function* function :
        script._ivalue()->compilation_unit()->get_functions()) {
-    check_operators(*jit::toGraphFunction(*function).graph()->block());
+    check_operators(*jit::toGraphFunction(*function).graph()->block(),
+                    warnings);
   }
 
   ModelFile file{.path = path};
-  file.computation = std::make_shared<ScriptComputation>(script, file);
+  file.computation =
+      std::make_shared<ScriptComputation>(script, std::move(warnings), file);
   return file;
 }
 

@@ -205,6 +205,9 @@ void Runner::set_up() {
   }
   if (saves_checkpoints()) {
     check_can_save(as_state_dict(view_.weights()));
+    if (const auto& base = config_.trainer.base_weights) {
+      BaseWeights(*base).check_is_readable();
+    }
   }
   open_folders();
   call_setup_hooks();

@@ -294,8 +294,8 @@ void Runner::register_state() {
 }
 
 TrainingSetup Runner::training_setup() const {
-  return describe_setup(config_, optimizers_.all(), callbacks_.own_classes(),
-                        train_loader_);
+  return describe_setup(config_, model_.as_module(), optimizers_.all(),
+                        callbacks_.own_classes(), train_loader_);
 }
 
 StateDict Runner::load_checkpoint(const Checkpoint& checkpoint) {

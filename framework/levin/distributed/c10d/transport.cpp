@@ -9,7 +9,7 @@ namespace levin::detail {
 namespace {
 
 /// Gloo supports fewer types than LibTorch, so copies travel as bytes.
-at::Tensor raw_bytes(const at::Tensor& tensor) {
+at::Tensor as_byte_tensor(const at::Tensor& tensor) {
   return tensor.as_strided({tensor.numel()}, {1}).view(at::kByte);
 }
 
@@ -115,7 +115,7 @@ void C10dCollectives::broadcast(const at::Tensor& tensor, int root) {
   }
   c10d::BroadcastOptions options;
   options.rootRank = root;
-  std::vector<at::Tensor> tensors = {raw_bytes(tensor)};
+  std::vector<at::Tensor> tensors = {as_byte_tensor(tensor)};
   wait_for(*backend_after_barrier(tensor).broadcast(tensors, options));
 }
 
@@ -124,7 +124,7 @@ at::Tensor C10dCollectives::all_gather(const at::Tensor& tensor) {
     return all_gather(tensor.cpu()).to(tensor.device());
   }
   auto gathered = tensor.new_empty({size(), tensor.numel()});
-  std::vector<at::Tensor> own = {raw_bytes(tensor)};
+  std::vector<at::Tensor> own = {as_byte_tensor(tensor)};
   std::vector<std::vector<at::Tensor>> rows = {
       gathered.view(at::kByte).unbind()};
   wait_for(*backend_after_barrier(tensor).allgather(rows, own));

@@ -33,6 +33,10 @@ const Translation* find_translation(std::string_view name) {
 
 }  // namespace
 
+bool is_batch_norm(const compile::Operation& operation) {
+  return compile::name_of(operation).find("batch_norm") != std::string::npos;
+}
+
 std::optional<Each<compile::ValueId>> Call::Argument::value() const {
   const auto& inputs = call_.operation().inputs;
   for (size_t place = 0; place < inputs.size(); ++place) {
@@ -128,25 +132,9 @@ Call::Argument Call::operator[](const char* name) const {
   return {*this, position ? std::optional<size_t>(*position) : std::nullopt};
 }
 
-/// An operation that works in place has its result in an argument.
+/// The new tensors that it returns, and then the arguments that it writes to.
 std::vector<std::optional<Each<compile::ValueId>>> Call::targets() const {
   std::vector<std::optional<Each<compile::ValueId>>> found;
-  const auto& formals = operation().op.schema().arguments();
-  for (size_t i = 0; i < formals.size(); ++i) {
-    const c10::AliasInfo* alias = formals[i].alias_info();
-    if (alias == nullptr || !alias->isWrite()) {
-      continue;
-    }
-    for (const compile::Operation::Input& input : operation().inputs) {
-      if (input.argument == i) {
-        found.push_back(Argument(*this, i, input.element).value());
-      }
-    }
-  }
-  if (!found.empty()) {
-    return found;
-  }
-
   for (size_t result = 0; result < operation().results.size(); ++result) {
     Each<compile::ValueId> value;
     for (size_t i = 0; i < kRecordings; ++i) {
@@ -154,6 +142,21 @@ std::vector<std::optional<Each<compile::ValueId>>> Call::targets() const {
     }
     found.push_back(value[0] == compile::kNone ? std::nullopt
                                                : std::optional(value));
+  }
+  if (std::ranges::none_of(found,
+                           [](const auto& one) { return one.has_value(); })) {
+    found.clear();  // it works in place
+  }
+  if (is_batch_norm(operation())) {
+    return found;
+  }
+
+  const auto& formals = operation().op.schema().arguments();
+  for (const compile::Operation::Input& input : operation().inputs) {
+    const c10::AliasInfo* alias = formals[input.argument].alias_info();
+    if (alias != nullptr && alias->isWrite()) {
+      found.push_back(Argument(*this, input.argument, input.element).value());
+    }
   }
   return found;
 }
@@ -214,8 +217,7 @@ std::vector<Wire> Call::readable_inputs() const {
 void Call::translate() {
   const std::string& name = operation().op.operator_name().name;
   const auto outputs = targets();
-  if (std::ranges::none_of(outputs,
-                           [](const auto& one) { return one.has_value(); })) {
+  if (outputs.empty()) {
     return;  // it is only a check
   }
 

@@ -134,7 +134,8 @@ class Call {
 struct Translation {
   template <std::invocable<const Call&> Function>
   Translation(Function function)
-      : run([function](const Call& call) -> std::vector<Wire> {
+      : run([function =
+                 std::move(function)](const Call& call) -> std::vector<Wire> {
           return {function(call)};
         }) {}
 
@@ -150,6 +151,9 @@ Translations reduction_translations();
 Translations indexing_translations();
 Translations layer_translations();
 Translations spatial_translations();
+
+/// It is said to write to its statistics, but in eval mode it does not.
+bool is_batch_norm(const compile::Operation& operation);
 
 /// With zeros in the rows that are all -inf, where Softmax gives NaN.
 Wire safe_softmax(Graph& graph, const Wire& scores, int64_t axis);

@@ -132,6 +132,29 @@ Wire clamp(const Call& call) {
   return clamped(call, "min", "max");
 }
 
+/// ONNX Runtime fails on a Relu of integers before a Clip.
+Wire relu(const Call& call) {
+  return at::isFloatingType(call.type())
+             ? call.graph("Relu", {first(call)})
+             : call.graph("Max", {first(call), call.number(0)});
+}
+
+Wire random_relu(const Call& call) {
+  if (call["training"].flag()) {
+    throw Untranslatable{"that stays on in eval mode"};
+  }
+  const double slope = (call["lower"].number() + call["upper"].number()) / 2;
+  return call.graph("LeakyRelu", {first(call)}, {{"alpha", slope}});
+}
+
+Translation shrink(bool is_soft) {
+  return [is_soft](const Call& call) {
+    const double width = call["lambd"].number();
+    return call.graph("Shrink", {first(call)},
+                      {{"lambd", width}, {"bias", is_soft ? width : 0.0}});
+  };
+}
+
 Wire gelu(const Call& call) {
   Graph& graph = call.graph;
   const Wire x = first(call);
@@ -327,7 +350,10 @@ Translations arithmetic_translations() {
 
 Translations activation_translations() {
   return {
-      {"relu", unary("Relu")},
+      {"relu", relu},
+      {"rrelu_with_noise", random_relu},
+      {"hardshrink", shrink(/*is_soft=*/false)},
+      {"softshrink", shrink(/*is_soft=*/true)},
       {"sigmoid", unary("Sigmoid")},
       {"tanh", unary("Tanh")},
       {"mish", unary("Mish")},

@@ -168,14 +168,13 @@ void check_same_operations(const std::vector<RecordedPass>& passes) {
   }
 }
 
-/// Batch norm is said to write to its statistics, but in eval mode it does not.
 void check_keeps_no_state(const compile::Tape& tape) {
   for (const compile::Operation* operation : operations_of(tape)) {
     const auto is_state = [&](compile::BufferId id) {
       return tape.buffers[id].kind == compile::Buffer::Kind::kState;
     };
     if (std::ranges::any_of(operation->written, is_state) &&
-        compile::name_of(*operation).find("batch_norm") == std::string::npos) {
+        !is_batch_norm(*operation)) {
       throw Error(fmt::format(
           "export_onnx: the forward pass changes one of the module's tensors "
           "with {}, even in eval mode. An ONNX file keeps no state",
@@ -263,6 +262,13 @@ void write_onnx(torch::nn::Module& module, const Forward& forward,
   }
   make_folders(path.parent_path());
   write_file(path, bytes);
+
+  if (!weights.is_empty() && weights.front()->scalar_type() == at::kDouble) {
+    warn(
+        fmt::format("{}: the weights are float64, for which ONNX Runtime lacks "
+                    "many kernels. For it, convert the module to float32 first",
+                    path.string()));
+  }
 }
 
 }  // namespace levin::detail

@@ -58,6 +58,12 @@ Wire Graph::test(std::string_view op, const std::vector<Wire>& inputs,
   return add_node(op, {at::kBool}, inputs, attributes).front();
 }
 
+bool Graph::is_result_of(std::string_view op, const Wire& wire) const {
+  return std::ranges::any_of(nodes_, [&](const Node& node) {
+    return node.op == op && node.outputs.front().name == wire.name;
+  });
+}
+
 Wire Graph::untranslated(const std::string& problem, at::ScalarType type,
                          const std::vector<Wire>& inputs) {
   Wire wire = add_node("Untranslated", {type}, inputs).front();

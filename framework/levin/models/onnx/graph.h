@@ -65,6 +65,8 @@ class Graph {
   Wire test(std::string_view op, const std::vector<Wire>& inputs,
             const std::vector<Attribute>& attributes = {});
 
+  bool is_result_of(std::string_view op, const Wire& wire) const;
+
   Wire untranslated(const std::string& problem, at::ScalarType type,
                     const std::vector<Wire>& inputs = {});
 

@@ -144,6 +144,21 @@ Wire scattered(const Call& call, const std::string& reduction) {
                {{"axis", call["dim"].integer()}, {"reduction", reduction}});
 }
 
+Wire added_at_indices(const Call& call) {
+  Graph& graph = call.graph;
+  const Sizes sizes = call["source"].sizes();
+  const int64_t axis = call["dim"].axis(std::ssize(sizes));
+  Sizes column(sizes.size(), 1);
+  column.at(axis) = sizes.at(axis);
+
+  const Wire index =
+      graph.expand(graph.reshape(call["index"].wire(), column), sizes);
+  const Wire values =
+      graph("Mul", {call["source"].wire(), call["alpha"].wire(call.type())});
+  return graph("ScatterElements", {call.at(0).wire(), index, values},
+               {{"axis", axis}, {"reduction", "add"}});
+}
+
 /// PyTorch lists the two widths of the last dimension first.
 Wire padded(const Call& call, const std::string& mode) {
   const Sizes widths = call.at(1).size_list();
@@ -196,6 +211,7 @@ Translations indexing_translations() {
        }},
       {"scatter", [](const Call& call) { return scattered(call, "none"); }},
       {"scatter_add", [](const Call& call) { return scattered(call, "add"); }},
+      {"index_add", added_at_indices},
       {"constant_pad_nd", padding("constant")},
       {"reflection_pad1d", padding("reflect")},
       {"reflection_pad2d", padding("reflect")},

@@ -207,6 +207,7 @@ Translations layer_translations() {
           {"bmm", product},
           {"mv", product},
           {"dot", product},
+          {"vdot", product},
           {"addmm", product_with_term},
           {"addmv", product_with_term},
           {"baddbmm", product_with_term},

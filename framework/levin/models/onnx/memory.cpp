@@ -239,6 +239,9 @@ Wire Memory::read(const Layout& layout) {
   if (is_empty(layout)) {
     return graph_.expand(graph_.number(0, layout.type), layout.sizes);
   }
+  if (is_blank()) {
+    throw Untranslatable{"on a tensor that no recorded operation has written"};
+  }
   if (std::ranges::any_of(writes_, [&](const Write& write) {
         return write.layout.type != layout.type;
       })) {

@@ -3,8 +3,11 @@
 
 #include <ATen/ops/_upsample_nearest_exact1d.h>
 #include <ATen/ops/adaptive_avg_pool1d.h>
+#include <ATen/ops/affine_grid_generator.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/eye.h>
+#include <ATen/ops/im2col.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/upsample_nearest1d.h>
 
@@ -49,8 +52,12 @@ Wire convolution(const Call& call) {
 
   const bool is_transposed = call["transposed"].flag();
   if (is_transposed) {
-    attributes.push_back(
-        {"output_padding", per_dimension(call["output_padding"], count)});
+    const Integers further = per_dimension(call["output_padding"], count);
+    if (!std::ranges::equal(further, per_dimension(call["stride"], count),
+                            std::less())) {
+      throw Untranslatable{"with an output_padding that reaches its stride"};
+    }
+    attributes.push_back({"output_padding", further});
   }
 
   std::vector<Wire> inputs = {call.at(0).wire(), call["weight"].wire()};
@@ -94,10 +101,34 @@ struct Window {
   }
 };
 
+Wire padded_spatially(const Call& call, const Wire& x, const Integers& before,
+                      const Integers& after, double value) {
+  const Integers pads = on_both_sides(on_both_sides({0, 0}, before),
+                                      on_both_sides({0, 0}, after));
+  return call.graph("Pad", {x, call.graph.integers(pads), call.number(value)});
+}
+
 Translation max_pool(size_t count) {
   return [count](const Call& call) {
-    const Window window(call, count);
-    return call.graph("MaxPool", {call.at(0).wire()},
+    Window window(call, count);
+    Wire x = call.at(0).wire();
+
+    // ONNX Runtime would join a Pad to the pooling, which then ignores the
+    // zeros.
+    if (call.graph.is_result_of("Pad", x)) {
+      x = call.graph("Max", {x, x});
+    }
+
+    // It also refuses pads as wide as the kernel, which a dilation can cause.
+    const Integers pads = window.pads();
+    if (!std::ranges::equal(pads, on_both_sides(window.kernel, window.kernel),
+                            std::less())) {
+      const Integers before(pads.begin(), pads.begin() + count);
+      const Integers after(pads.begin() + count, pads.end());
+      x = padded_spatially(call, x, before, after, -INFINITY);
+      window.padding = window.overhang = Integers(count, 0);
+    }
+    return call.graph("MaxPool", {x},
                       {{"kernel_shape", window.kernel},
                        {"strides", window.strides},
                        {"dilations", window.dilations},
@@ -116,9 +147,7 @@ Translation average_pool(size_t count) {
     Wire x = call.at(0).wire();
     if (call["count_include_pad"].flag() &&
         window.padding != Integers(count, 0)) {
-      const Integers side = on_both_sides({0, 0}, window.padding);
-      x = call.graph("Pad",
-                     {x, call.graph.integers(on_both_sides(side, side))});
+      x = padded_spatially(call, x, window.padding, window.padding, 0);
       window.padding.assign(count, 0);
     }
     return call.graph("AveragePool", {x},
@@ -283,6 +312,49 @@ Wire pixel_unshuffle(const Call& call) {
                     {0, 2, 4, 1, 3});
 }
 
+/// LibTorch is asked which pixels it takes. The number 0 stands for padding.
+Wire unfolded(const Call& call) {
+  Graph& graph = call.graph;
+  const Sizes sizes = call.at(0).sizes();
+  const Integers plane = spatial_sizes(sizes, 2);
+  const int64_t pixels = plane[0] * plane[1];
+  const at::Tensor taken = at::im2col(
+      at::arange(1, pixels + 1, at::kDouble).view({1, plane[0], plane[1]}),
+      call["kernel_size"].integers(), call["dilation"].integers(),
+      call["padding"].integers(), call["stride"].integers());
+
+  const Wire rows = padded_spatially(
+      call, graph.reshape(call.at(0).wire(), {sizes[0], sizes[1], pixels}), {1},
+      {0}, 0);
+  return graph.reshape(
+      graph("Gather", {rows, graph.constant(taken.to(at::kLong))},
+            {{"axis", 2}}),
+      call.sizes());
+}
+
+/// Applies each sample's matrix to the grid that the identity gives.
+Wire affine_grid(const Call& call) {
+  Graph& graph = call.graph;
+  const Sizes sizes = call.sizes();
+  const int64_t count = std::ssize(sizes) - 2;
+
+  Integers image = {1, 1};
+  for (int64_t dim = 1; dim <= count; ++dim) {
+    image.push_back(sizes[dim].fixed());
+  }
+  const at::Tensor points =
+      at::affine_grid_generator(
+          at::eye(count, count + 1, call.type()).unsqueeze(0), image,
+          call["align_corners"].flag())
+          .reshape({-1, count});
+  const Wire homogeneous =
+      graph.constant(at::constant_pad_nd(points, {0, 1}, 1));
+  return graph.reshape(
+      graph("MatMul",
+            {homogeneous, graph.transpose(call["theta"].wire(), {0, 2, 1})}),
+      sizes);
+}
+
 Wire grid_sample(const Call& call) {
   constexpr std::array kModes = {"bilinear", "nearest", "bicubic"};
   constexpr std::array kPaddings = {"zeros", "border", "reflection"};
@@ -318,6 +390,8 @@ Translations spatial_translations() {
           {"upsample_bicubic2d", smooth_resize("cubic", 2)},
           {"pixel_shuffle", pixel_shuffle},
           {"pixel_unshuffle", pixel_unshuffle},
+          {"im2col", unfolded},
+          {"affine_grid_generator", affine_grid},
           {"grid_sampler_2d", grid_sample}};
 }
 

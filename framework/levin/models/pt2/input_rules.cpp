@@ -35,9 +35,10 @@ bool has_right_type(const at::Tensor& tensor, const InputRule& rule,
 std::string remedy_for_size(const DimensionRule& rule, size_t dimension) {
   if (rule.symbol.empty()) {
     return fmt::format(
-        "Export the model with dynamic_shapes, such as ({{{}: "
-        "torch.export.Dim.DYNAMIC}},), from an example in which that size is "
-        "at least 2",
+        "Give it that size, or export the model with dynamic_shapes, such as "
+        "({{{}: torch.export.Dim.DYNAMIC}},), from an example in which the "
+        "size "
+        "is at least 2",
         dimension);
   }
   const bool has_most = rule.most < std::numeric_limits<int64_t>::max();

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <mutex>
 #include <ranges>
 
 #include <ATen/ScalarOps.h>
@@ -84,6 +83,19 @@ void append_flattened(c10::IValue value, Values& into) {
   } else {
     into.push_back(std::move(value));
   }
+}
+
+/// Python makes this check outside the operator, so an export lacks it. The
+/// variance of one value would leave NaN in the running statistics.
+void check_has_variance(const c10::OperatorHandle& norm,
+                        const at::Tensor& input) {
+  const bool is_per_sample = norm.schema().name() == "aten::instance_norm";
+  const int64_t statistics =
+      input.size(1) * (is_per_sample ? input.size(0) : 1);
+  TORCH_CHECK_VALUE(
+      input.numel() == 0 || input.numel() > statistics,
+      "Expected more than 1 value per channel when training, got input size ",
+      input.sizes());
 }
 
 /// One call of a program.
@@ -210,6 +222,9 @@ class Execution {
             is_eval && operand.in_eval ? *operand.in_eval : value_of(operand),
             formals[i].type(), formals[i].N().value_or(0)));
       }
+      if (call.statistics_flag && stack[*call.statistics_flag].toBool()) {
+        check_has_variance(call.op, stack.front().toTensor());
+      }
       call.op.callBoxed(stack);
       return stack;
     } catch (c10::Error& error) {
@@ -256,7 +271,8 @@ class Execution {
 
 class Interpreter final : public Computation {
  public:
-  explicit Interpreter(Program program) : program_(std::move(program)) {
+  explicit Interpreter(Program program)
+      : Computation(program.warnings), program_(std::move(program)) {
     std::vector<bool> is_used_later(program_.slot_count);
     for (const Mutation& mutation : program_.mutations) {
       is_used_later[mutation.target] = true;
@@ -267,12 +283,6 @@ class Interpreter final : public Computation {
 
   Batch run(const std::vector<at::Tensor>& inputs,
             const ModelState& state) const override {
-    if (state.is_training.front()) {
-      warn_once(has_trained_, program_.warning_for_training);
-    } else {
-      warn_once(has_evaluated_, program_.warning_for_eval);
-    }
-
     try {
       program_.input_rules.check(inputs, state);
       return Execution(program_, state, inputs).run();
@@ -282,15 +292,7 @@ class Interpreter final : public Computation {
   }
 
  private:
-  void warn_once(std::once_flag& flag, const std::string& warning) const {
-    if (!warning.empty()) {
-      std::call_once(flag, [&] { warn(program_.file_name + ": " + warning); });
-    }
-  }
-
   Program program_;
-  mutable std::once_flag has_trained_;
-  mutable std::once_flag has_evaluated_;
 };
 
 }  // namespace

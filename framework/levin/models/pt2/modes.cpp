@@ -2,6 +2,7 @@
 // mode baked into the calls. This finds the calls that eval() would have made
 // differently.
 #include <algorithm>
+#include <map>
 
 #include <fmt/format.h>
 
@@ -20,6 +21,10 @@ struct CallView {
 
   bool is(std::string_view name) const {
     return call.op.schema().name() == name;
+  }
+
+  bool takes_result_of(const CallView& earlier) const {
+    return earlier.node.results == std::vector{node.operands.front().slot};
   }
 
   Operand* find(std::string_view argument) const {
@@ -49,15 +54,19 @@ void collect_calls(Block& block, std::vector<CallView>& calls) {
 class ModeFinder {
  public:
   ModeFinder(Program& program, const std::vector<ModelTensor>& tensors)
-      : program_(program), tensors_(tensors) {
+      : program_(program) {
     collect_calls(program.body, calls_);
+    for (Slot slot = 0; slot < std::ssize(tensors); ++slot) {
+      states_[slot] = &tensors[slot];
+    }
   }
 
   void run() {
     for (size_t i = 0; i < calls_.size(); ++i) {
       const CallView& view = calls_[i];
+      note_alias(view);
       if (switch_arguments(view) || switch_counter(view) ||
-          switch_stochastic_depth(i)) {
+          switch_stochastic_depth(i) || switch_drop_path(i)) {
         has_switch_ = true;
       } else if (draws_numbers(view) || writes_to_state(view)) {
         unswitched_.push_back(describe(view.node, program_));
@@ -65,16 +74,15 @@ class ModeFinder {
     }
 
     if (!has_switch_ && !stuck_in_eval_.empty()) {
-      program_.warning_for_training = fmt::format(
+      program_.warnings.for_training = fmt::format(
           "was exported in eval mode, so train() cannot switch on {}. Export "
           "the model after model.train()",
           stuck_in_eval_);
     }
     if (!unswitched_.empty()) {
-      program_.warning_for_eval = fmt::format(
+      program_.warnings.for_eval = fmt::format(
           "{}{} also runs in eval mode. If Python's eval() leaves it out, "
-          "export "
-          "the model in eval mode too, and give that file as eval_path",
+          "export the model in eval mode too, and give that file as eval_path",
           unswitched_.front(),
           unswitched_.size() > 1 ? fmt::format(", like {} more such calls,",
                                                unswitched_.size() - 1)
@@ -84,8 +92,13 @@ class ModeFinder {
 
  private:
   bool switch_arguments(const CallView& view) {
-    // A norm without running statistics uses those of the batch in both modes.
     const Operand* mean = view.find("running_mean");
+    if (mean != nullptr || view.is("aten::_native_batch_norm_legit")) {
+      view.call.statistics_flag = view.call.op.schema().argumentIndexWithName(
+          view.is("aten::instance_norm") ? "use_input_stats" : "training");
+    }
+
+    // A norm without running statistics uses those of the batch in both modes.
     if (mean != nullptr && mean->kind != Operand::Kind::kSlot) {
       return false;
     }
@@ -113,9 +126,23 @@ class ModeFinder {
   }
 
   const ModelTensor* state_in(const Operand& operand) const {
-    const bool is_state = operand.kind == Operand::Kind::kSlot &&
-                          operand.slot < std::ssize(tensors_);
-    return is_state ? &tensors_[operand.slot] : nullptr;
+    const auto found = states_.find(operand.slot);
+    return found == states_.end() ? nullptr : found->second;
+  }
+
+  /// The result of a view or of a write in place stands for its first operand.
+  void note_alias(const CallView& view) {
+    const auto& returns = view.call.op.schema().returns();
+    if (returns.empty() || returns.front().alias_info() == nullptr ||
+        view.node.operands.empty()) {
+      return;
+    }
+    if (const ModelTensor* state = state_in(view.node.operands.front())) {
+      for (const Slot result : view.node.results) {
+        states_[result] = state;
+      }
+      states_.erase(kNoSlot);
+    }
   }
 
   bool switch_counter(const CallView& view) const {
@@ -139,10 +166,31 @@ class ModeFinder {
     const CallView& scale = calls_[position + 1];
     if (!scale.is("aten::div_") || !draw.number("p") ||
         scale.number("other") != draw.number("p") ||
-        draw.node.results != std::vector{scale.node.operands.front().slot}) {
+        !scale.takes_result_of(draw)) {
       return false;
     }
     draw.call.in_eval = InEval::kFillWithOnes;
+    scale.call.in_eval = InEval::kReturnSelf;
+    return true;
+  }
+
+  /// Hugging Face's form of it is x.div(p) * floor(p + rand()).
+  bool switch_drop_path(size_t position) const {
+    if (!calls_[position].is("aten::rand") || position + 3 >= calls_.size()) {
+      return false;
+    }
+
+    const CallView& shift = calls_[position + 1];
+    const CallView& floor = calls_[position + 2];
+    const CallView& scale = calls_[position + 3];
+    if (!shift.is("aten::add") || !shift.takes_result_of(calls_[position]) ||
+        !(floor.is("aten::floor") || floor.is("aten::floor_")) ||
+        !floor.takes_result_of(shift) || !scale.is("aten::div") ||
+        !shift.number("other") ||
+        scale.number("other") != shift.number("other")) {
+      return false;
+    }
+    floor.call.in_eval = InEval::kFillWithOnes;
     scale.call.in_eval = InEval::kReturnSelf;
     return true;
   }
@@ -168,8 +216,10 @@ class ModeFinder {
   }
 
   Program& program_;
-  const std::vector<ModelTensor>& tensors_;
   std::vector<CallView> calls_;
+
+  /// The model's tensors, and the slots that share their memory.
+  std::map<Slot, const ModelTensor*> states_;
 
   bool has_switch_ = false;
   std::string stuck_in_eval_;

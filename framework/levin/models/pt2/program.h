@@ -43,8 +43,8 @@ struct Operand {
 struct Node;
 
 struct Block {
-  std::vector<Node> nodes{};
-  std::vector<Operand> results{};
+  std::vector<Node> nodes;
+  std::vector<Operand> results;
 };
 
 /// A call through the dispatcher, with an operand for each of its arguments.
@@ -53,6 +53,10 @@ struct OperatorCall {
 
   c10::OperatorHandle op;
   InEval in_eval = InEval::kRun;
+
+  /// For a norm, the position of the flag that makes it use its input's
+  /// statistics.
+  std::optional<int> statistics_flag{};
 };
 
 /// `with torch.no_grad()` and its opposite.
@@ -108,9 +112,7 @@ struct Program {
   std::vector<Mutation> mutations{};
   std::vector<std::string> output_names{};
 
-  /// What the user must know before the first run in each mode, if anything.
-  std::string warning_for_training{};
-  std::string warning_for_eval{};
+  ModeWarnings warnings{};
 };
 
 /// Finds what train() and eval() change. See modes.cpp.

@@ -28,7 +28,7 @@ EvaluationState restore_for_evaluation(
   const NamedTensors weights = weights_of(module);
   const SavedLengths lengths(weights, saved->weights,
                              saved->entry(kResizedEntry).names());
-  if (const auto lines = weight_differences(*saved, lengths.stand_ins());
+  if (const auto lines = model_differences(*saved, lengths.stand_ins(), module);
       !lines.empty()) {
     throw Error(fmt::format("{}: does not fit the model:\n  {}",
                             saved->path.string(), fmt::join(lines, "\n  ")));

@@ -14,6 +14,8 @@
 namespace levin::detail {
 namespace {
 
+constexpr const char* kLoraScalesKey = "LoRA's alpha over rank";
+
 std::string bracketed(const Names& names) {
   return fmt::format("[{}]", fmt::join(names, ", "));
 }
@@ -28,6 +30,11 @@ std::string plugin_list(const RunConfig& config, PluginKind kind) {
     }
   }
   return bracketed(entries);
+}
+
+std::string change_text(std::string_view key, std::string_view before,
+                        std::string_view now) {
+  return fmt::format("{}: {} in the checkpoint, {} now", key, before, now);
 }
 
 std::string count_text(std::optional<int64_t> count) {
@@ -80,9 +87,33 @@ void notice_other_world_size(const Checkpoint& checkpoint, int world_size) {
   }
 }
 
+Names weight_differences(const Checkpoint& checkpoint,
+                         const NamedTensors& weights) {
+  Names rounded;
+  std::string types;
+  for (const auto& weight : weights) {
+    if (!checkpoint.weights.contains(weight.key())) {
+      continue;
+    }
+    const auto saved = checkpoint.weights.tensor(weight.key()).scalar_type();
+    if (!holds_exactly(weight->scalar_type(), saved)) {
+      rounded.push_back(weight.key());
+      types = fmt::format("{} in the file, but {} in the model",
+                          type_name(saved), type_name(weight->scalar_type()));
+    }
+  }
+
+  Names lines = differences(weights, checkpoint.weights);
+  if (!rounded.empty()) {
+    lines.push_back(
+        fmt::format("would be rounded ({}): {}", types, quoted_list(rounded)));
+  }
+  return lines;
+}
+
 }  // namespace
 
-TrainingSetup describe_setup(const RunConfig& config,
+TrainingSetup describe_setup(const RunConfig& config, torch::nn::Module& module,
                              std::span<const Optimizer> optimizers,
                              const std::vector<std::string>& added_callbacks,
                              const Loader* train) {
@@ -109,29 +140,21 @@ TrainingSetup describe_setup(const RunConfig& config,
     setup["batch_size"] = count_text(train->batch_size());
     setup["batches"] = count_text(train->size());
   }
+  if (const std::string scales = lora_scales_of(module); !scales.empty()) {
+    setup[kLoraScalesKey] = scales;
+  }
   return setup;
 }
 
-Names weight_differences(const Checkpoint& checkpoint,
-                         const NamedTensors& weights) {
-  Names rounded;
-  std::string types;
-  for (const auto& weight : weights) {
-    if (!checkpoint.weights.contains(weight.key())) {
-      continue;
-    }
-    const auto saved = checkpoint.weights.tensor(weight.key()).scalar_type();
-    if (!holds_exactly(weight->scalar_type(), saved)) {
-      rounded.push_back(weight.key());
-      types = fmt::format("{} in the file, but {} in the model",
-                          type_name(saved), type_name(weight->scalar_type()));
-    }
-  }
-
-  Names lines = differences(weights, checkpoint.weights);
-  if (!rounded.empty()) {
-    lines.push_back(
-        fmt::format("would be rounded ({}): {}", types, quoted_list(rounded)));
+Names model_differences(const Checkpoint& checkpoint,
+                        const NamedTensors& weights,
+                        torch::nn::Module& module) {
+  Names lines = weight_differences(checkpoint, weights);
+  const std::string now = lora_scales_of(module);
+  const auto before = Options::parse(checkpoint.metadata.at(kSetupKey))
+                          .get(kLoraScalesKey, now);
+  if (!now.empty() && before != now) {
+    lines.push_back(change_text(kLoraScalesKey, before, now));
   }
   return lines;
 }
@@ -147,8 +170,7 @@ void check_resumable(const Checkpoint& checkpoint, const NamedTensors& weights,
     if (before == now) {
       continue;
     }
-    const auto change =
-        fmt::format("{}: {} in the checkpoint, {} now", key, before, now);
+    const std::string change = change_text(key, before, now);
     if (!may_change(key, checkpoint)) {
       problems.push_back(change);
     } else if (group.rank() == 0) {

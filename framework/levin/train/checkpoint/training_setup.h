@@ -9,6 +9,7 @@
 
 #include <levin/config/run_config.h>
 #include <levin/data/loader.h>
+#include <levin/models/layers.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
 
 namespace levin::detail {
@@ -17,15 +18,17 @@ namespace levin::detail {
 using TrainingSetup = std::map<std::string, std::string>;
 
 /// `added_callbacks` are class names. `train` is null for a Stepper.
-TrainingSetup describe_setup(const RunConfig& config,
+TrainingSetup describe_setup(const RunConfig& config, torch::nn::Module& module,
                              std::span<const Optimizer> optimizers,
                              const std::vector<std::string>& added_callbacks,
                              const Loader* train);
 
 /// A line for each way in which the checkpoint's weights do not fit the
-/// model's: by name, by shape, or because loading would round them.
-std::vector<std::string> weight_differences(const Checkpoint& checkpoint,
-                                            const NamedTensors& weights);
+/// model's: by name, by shape, because loading would round them, or by the
+/// scale of their adapters.
+std::vector<std::string> model_differences(const Checkpoint& checkpoint,
+                                           const NamedTensors& weights,
+                                           torch::nn::Module& module);
 
 /// Throws an Error that lists the differences, if the saved state would be
 /// wrong for this run. It warns of differences that leave the state valid.
