@@ -25,13 +25,13 @@ set_target_properties(levin_light_headers PROPERTIES POSITION_INDEPENDENT_CODE O
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS levin/*.cpp)
 file(GLOB cold_sources CONFIGURE_DEPENDS
-  levin/app/cli.cpp levin/models/onnx/*.cpp levin/models/pt2/*_reader.cpp
+  levin/app/cli.cpp levin/config/*.cpp levin/io/line_chart.cpp levin/io/pt2_archive.cpp levin/loader/*.cpp
+  levin/models/onnx/*.cpp levin/models/pt2/*_reader.cpp
   levin/models/pt2/modes.cpp levin/models/pt2/operands.cpp levin/models/pt2/tree_spec.cpp)
 list(REMOVE_ITEM sources ${cold_sources})
 add_library(levin SHARED ${sources})
 add_library(levin::levin ALIAS levin)
 target_compile_features(levin PUBLIC cxx_std_20)
-target_compile_definitions(levin PRIVATE BOOST_DLL_USE_STD_FS)
 target_include_directories(levin PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
   $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
@@ -50,10 +50,11 @@ set_target_properties(levin PROPERTIES
 add_library(levin_cold OBJECT ${cold_sources})
 target_compile_options(levin_cold PRIVATE -O0)
 target_include_directories(levin_cold PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(levin_cold PRIVATE torch CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_definitions(levin_cold PRIVATE BOOST_DLL_USE_STD_FS)
+target_link_libraries(levin_cold PRIVATE torch Boost::headers CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 set_target_properties(levin_cold PROPERTIES POSITION_INDEPENDENT_CODE ON)
 if(LEVIN_JOIN_SOURCES)
-  set_target_properties(levin_cold PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(levin_cold PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)
 endif()
 # Linked last, so that the optimised copy of each inline function is the one kept.
 target_link_libraries(levin PRIVATE $<BUILD_INTERFACE:$<TARGET_OBJECTS:levin_cold>>)

@@ -185,6 +185,55 @@ TEST_CASE("the routines for small calls are as accurate as the stock kernels") {
   }
 }
 
+TEST_CASE("Winograd's convolutions are as accurate as the stock ones") {
+  const std::string kind = GENERATE("offset", "sparse", "large", "rectified");
+  const int level = GENERATE(0, 1, 2);
+  const VectorWidth width(level);
+  CAPTURE(kind, level);
+  torch::manual_seed(level);
+
+  // Odd sizes, a last panel that is not full, and either layout.
+  const int64_t inputs = std::array{80, 64, 144}[level];
+  const int64_t outputs = std::array{64, 208, 128}[level];
+  const std::vector<int64_t> sizes = {3 * at::get_num_threads(), inputs,
+                                      13 + level, 19};
+  const Tensor x =
+      kind == "rectified" ? torch::randn(sizes).relu() : awkward(kind, sizes);
+  const Tensor filters = torch::randn({outputs, inputs, 3, 3});
+  const int64_t padding = level % 2;
+  check_as_accurate_as_stock(
+      [&](const auto& in) {
+        return torch::conv2d(in[0], in[1], in[2], 1, padding);
+      },
+      {level == 1 ? x.contiguous(at::MemoryFormat::ChannelsLast) : x, filters,
+       torch::randn({outputs})});
+
+  // Other bits show that the stock kernel was not simply compared with itself.
+  const Tensor stock = torch::conv2d(x, filters);
+  in_a_step([&] {
+    CHECK(torch::conv2d(x, filters).equal(stock) == (kind == "sparse"));
+  });
+}
+
+TEST_CASE("a convolution keeps its infinities, its masks and its errors") {
+  Tensor x = torch::randn({4 * at::get_num_threads(), 64, 16, 16});
+  Tensor filters = torch::randn({64, 64, 3, 3});
+  SECTION("an infinity") {
+    x[0][5][7][7] = INFINITY;
+  }
+  SECTION("a filter that must not see the row below") {
+    filters.select(2, 2).zero_();
+  }
+
+  const Tensor stock = torch::conv2d(x, filters);
+  in_a_step([&] {
+    CHECK(torch::conv2d(x, filters).equal(stock));
+    CHECK_THROWS_WITH(
+        torch::conv2d(x, torch::randn_like(filters), torch::ones({3})),
+        ContainsSubstring("expected bias to be"));
+  });
+}
+
 TEST_CASE("a convolution's output has LibTorch's own layout and views") {
   in_a_step([] {
     const Tensor y = torch::conv2d(torch::randn({8, 3, 10, 10}),

@@ -19,7 +19,8 @@ void register_kernels() {
         new_library(c10::DispatchKey::AutogradCPU);
 
     register_products(*above_cpu);
-    register_layouts(*above_cpu, *above_autograd);
+    register_convolutions(*above_cpu);
+    register_layouts(*above_autograd);
     register_pooling(*above_cpu);
     register_bernoulli(*above_cpu);
     register_activations(*above_cpu);

@@ -24,13 +24,19 @@ void register_own_generators();
 torch::Library* new_library(c10::DispatchKey key);
 
 void register_products(torch::Library& above_cpu);
-void register_layouts(torch::Library& above_cpu,
-                      torch::Library& above_autograd);
+void register_convolutions(torch::Library& above_cpu);
+void register_layouts(torch::Library& above_autograd);
 void register_pooling(torch::Library& above_cpu);
 void register_bernoulli(torch::Library& above_cpu);
 void register_activations(torch::Library& above_cpu);
 void register_reductions(torch::Library& above_cpu);
 void register_classification(torch::Library& above_cpu);
+
+/// A channels-last weight makes a convolution, and the layers after it, work
+/// in that layout. This gives one if the run asks for that.
+at::Tensor weight_in_tuned_layout(c10::DispatchKeySet keys,
+                                  const at::Tensor& input,
+                                  const at::Tensor& weight);
 
 /// The keys that lead on to the stock kernel.
 inline c10::DispatchKeySet stock(c10::DispatchKeySet keys) {

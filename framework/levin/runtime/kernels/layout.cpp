@@ -1,8 +1,6 @@
 // Runs convolutions in the channels-last layout.
 #include <ATen/InferSize.h>
 #include <ATen/TensorUtils.h>
-#include <ATen/ops/convolution_backward_ops.h>
-#include <ATen/ops/convolution_ops.h>
 #include <ATen/ops/view_ops.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/library.h>
@@ -22,46 +20,6 @@ using c10::SymIntArrayRef;
 /// after a convolution are slower in channels-last.
 bool suits_channels_last(int64_t channels) {
   return channels == 16 || channels >= 32;
-}
-
-/// A channels-last weight makes a convolution, and the layers after it, work
-/// in that layout. The copy is made per call, so the parameter itself, its
-/// optimizer state and checkpoints keep the layout that the user gave them.
-Tensor tuned_weight(DispatchKeySet keys, const Tensor& input,
-                    const Tensor& weight) {
-  Tuning* tuning = tuning_for(keys);
-  // Inference mode is excluded because view() would bypass view_or_copy there.
-  if (tuning == nullptr || !tuning->options.channels_last || input.dim() != 4 ||
-      weight.dim() != 4 || weight.scalar_type() == at::kDouble ||
-      !suits_channels_last(weight.size(0)) || weight.numel() > input.numel() ||
-      c10::InferenceMode::is_enabled()) {
-    return weight;
-  }
-  tuning->has_changed_layouts = true;
-  return weight.to(at::MemoryFormat::ChannelsLast);
-}
-
-Tensor tuned_convolution(DispatchKeySet keys, const Tensor& input,
-                         const Tensor& weight,
-                         const std::optional<Tensor>& bias,
-                         SymIntArrayRef stride, SymIntArrayRef padding,
-                         SymIntArrayRef dilation, bool transposed,
-                         SymIntArrayRef output_padding, c10::SymInt groups) {
-  return at::_ops::convolution::redispatch(
-      stock(keys), input, tuned_weight(keys, input, weight), bias, stride,
-      padding, dilation, transposed, output_padding, std::move(groups));
-}
-
-std::tuple<Tensor, Tensor, Tensor> tuned_convolution_backward(
-    DispatchKeySet keys, const Tensor& gradient, const Tensor& input,
-    const Tensor& weight, at::OptionalSymIntArrayRef bias_sizes,
-    SymIntArrayRef stride, SymIntArrayRef padding, SymIntArrayRef dilation,
-    bool transposed, SymIntArrayRef output_padding, c10::SymInt groups,
-    std::array<bool, 3> wanted) {
-  return at::_ops::convolution_backward::redispatch(
-      stock(keys), gradient, input, tuned_weight(keys, input, weight),
-      bias_sizes, stride, padding, dilation, transposed, output_padding,
-      std::move(groups), wanted);
 }
 
 /// Warns once if the model writes to a copy that it takes for a view, since the
@@ -114,10 +72,23 @@ Tensor view_or_copy(DispatchKeySet keys, const Tensor& self,
 
 }  // namespace
 
-void register_layouts(torch::Library& above_cpu,
-                      torch::Library& above_autograd) {
-  above_cpu.impl("convolution", TORCH_FN(tuned_convolution));
-  above_cpu.impl("convolution_backward", TORCH_FN(tuned_convolution_backward));
+// The copy is made per call, so the parameter itself, its optimizer state and
+// checkpoints keep the layout that the user gave them.
+Tensor weight_in_tuned_layout(DispatchKeySet keys, const Tensor& input,
+                              const Tensor& weight) {
+  Tuning* tuning = tuning_for(keys);
+  // Inference mode is excluded because view() would bypass view_or_copy there.
+  if (tuning == nullptr || !tuning->options.channels_last || input.dim() != 4 ||
+      weight.dim() != 4 || weight.scalar_type() == at::kDouble ||
+      !suits_channels_last(weight.size(0)) || weight.numel() > input.numel() ||
+      c10::InferenceMode::is_enabled()) {
+    return weight;
+  }
+  tuning->has_changed_layouts = true;
+  return weight.to(at::MemoryFormat::ChannelsLast);
+}
+
+void register_layouts(torch::Library& above_autograd) {
   above_autograd.impl("view", TORCH_FN(view_or_copy));
 }
 

@@ -10,6 +10,8 @@
 // It must come after foreach_target.h.
 #include <hwy/highway.h>
 
+#include <levin/runtime/loops/square.h>
+
 HWY_BEFORE_NAMESPACE();
 namespace levin::detail::HWY_NAMESPACE {
 namespace {
@@ -88,37 +90,6 @@ HWY_NOINLINE void multiply_rows(const Product& given, int64_t top) {
   }
 }
 
-/// Copies at most kLanes rows and columns of a matrix whose columns are
-/// contiguous. It writes whole rows of kLanes elements, and kLanes of them.
-HWY_INLINE void transpose_square(Matrix from, int64_t rows, int64_t columns,
-                                 Matrix to) {
-  std::array<V, kLanes> vectors;
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < kLanes; ++i) {
-    vectors[i] = i >= columns ? hn::Zero(kFloats)
-                 : rows >= kLanes
-                     ? hn::LoadU(kFloats, from.from(0, i).data)
-                     : hn::LoadN(kFloats, from.from(0, i).data, rows);
-  }
-
-  // Each perfect shuffle moves one bit of an index from the row to the column.
-  HWY_UNROLL(4)
-  for (int64_t width = 1; width < kLanes; width *= 2) {
-    const std::array<V, kLanes> old = vectors;
-    HWY_UNROLL(8)
-    for (int64_t i = 0; i < kLanes / 2; ++i) {
-      const V other = old[i + (kLanes / 2)];
-      vectors[2 * i] = hn::InterleaveWholeLower(kFloats, old[i], other);
-      vectors[(2 * i) + 1] = hn::InterleaveWholeUpper(kFloats, old[i], other);
-    }
-  }
-
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < kLanes; ++i) {
-    hn::Store(vectors[i], kFloats, to.from(i, 0).data);
-  }
-}
-
 void pack(Matrix from, int64_t rows, int64_t columns, Matrix to) {
   for (int64_t first = 0; first < columns; first += kLanes) {
     const int64_t lanes = std::min(columns - first, kLanes);
@@ -129,8 +100,12 @@ void pack(Matrix from, int64_t rows, int64_t columns, Matrix to) {
       }
     } else if (from.row_stride == 1) {
       for (int64_t row = 0; row < rows; row += kLanes) {
-        transpose_square(from.from(row, first), rows - row, lanes,
-                         to.from(row, first));
+        const Square square =
+            load_square(from.from(row, first), rows - row, lanes);
+        HWY_UNROLL(16)
+        for (int64_t i = 0; i < kLanes; ++i) {
+          hn::Store(square[i], kFloats, to.from(row + i, first).data);
+        }
       }
     } else {
       for (int64_t row = 0; row < rows; ++row) {
