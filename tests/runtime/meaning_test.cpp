@@ -195,7 +195,7 @@ TEST_CASE("Winograd's convolutions are as accurate as the stock ones") {
   // Odd sizes, a last panel that is not full, and either layout.
   const int64_t inputs = std::array{80, 64, 144}[level];
   const int64_t outputs = std::array{64, 208, 128}[level];
-  const std::vector<int64_t> sizes = {3 * at::get_num_threads(), inputs,
+  const std::vector<int64_t> sizes = {3L * at::get_num_threads(), inputs,
                                       13 + level, 19};
   const Tensor x =
       kind == "rectified" ? torch::randn(sizes).relu() : awkward(kind, sizes);
@@ -216,7 +216,7 @@ TEST_CASE("Winograd's convolutions are as accurate as the stock ones") {
 }
 
 TEST_CASE("a convolution keeps its infinities, its masks and its errors") {
-  Tensor x = torch::randn({4 * at::get_num_threads(), 64, 16, 16});
+  Tensor x = torch::randn({4L * at::get_num_threads(), 64, 16, 16});
   Tensor filters = torch::randn({64, 64, 3, 3});
   SECTION("an infinity") {
     x[0][5][7][7] = INFINITY;

@@ -116,7 +116,8 @@ at::Tensor apply_filters(const at::Tensor& input, const at::Tensor& filters,
 
   // A block of tiles stays in the cache. It is larger if the filters do not, so
   // that they are read less often.
-  const int64_t block = from.channels * to.channels > 128 * 128 ? 96 : 24;
+  constexpr int64_t kFiltersInCache = 16'384;
+  const int64_t block = from.channels * to.channels > kFiltersInCache ? 96 : 24;
   const Tiling tiling = Tiling::of(to);
   const int64_t tiles = to.samples * tiling.down * tiling.across;
   const int64_t threads = at::get_num_threads();
