@@ -75,12 +75,28 @@ void write_export(const std::string& name, const std::vector<Tensor>& example,
       sizes);
 }
 
+/// That of LibTorch 2.10 does.
+bool instance_norm_writes_in_eval_mode() {
+  const Tensor mean = torch::zeros(1);
+  const int64_t version = mean._version();
+  torch::instance_norm(torch::ones({1, 1, 2}), {}, {}, mean, torch::ones(1),
+                       /*use_input_stats=*/false, 0.1, 1e-5,
+                       /*cudnn_enabled=*/false);
+  return mean._version() != version;
+}
+
 }  // namespace
 
 TEST_CASE("modules are written for ONNX Runtime, and stay as they were") {
   torch::manual_seed(0);
-  for (const std::string name :
-       {"convnet", "language", "recurrent", "siamese"}) {
+  const auto images = inputs_in(from_pytorch("convnet"));
+  if (instance_norm_writes_in_eval_mode()) {
+    CHECK_THROWS_WITH(write_export("convnet.pt2", images),
+                      ContainsSubstring("keeps no state"));
+  } else {
+    write_export("convnet.pt2", images);
+  }
+  for (const std::string name : {"language", "recurrent", "siamese"}) {
     write_export(name + ".pt2", inputs_in(from_pytorch(name)));
   }
   write_export("zoo.pt2", {torch::randn({2, 4, 6, 6})});
