@@ -14,6 +14,7 @@
 #include <levin/data/random_split.h>
 #include <levin/data/readers.h>
 #include <levin/data/samplers.h>
+#include <levin/data/sharded_loader.h>
 #include <levin/data/stream_loader.h>
 #include <levin/data/tensor_loader.h>
 #include <levin/distributed/from_c10d.h>

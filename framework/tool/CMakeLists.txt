@@ -10,7 +10,7 @@ endforeach()
 file(CONFIGURE OUTPUT templates.inc CONTENT "@templates@" @ONLY)
 
 add_executable(levin_tool
-  check.cpp check_logger.cpp check_optimizer.cpp check_scheduler.cpp check_value.cpp
+  array_reader.cpp check.cpp check_logger.cpp check_optimizer.cpp check_scheduler.cpp check_value.cpp
   data_readers.cpp exported_task.cpp fit.cpp forbid_sockets.cpp inspect.cpp main.cpp
   named_data.cpp new.cpp plot.cpp plugin_call.cpp plugins.cpp run.cpp)
 # The tool spends its time inside the library, so optimising it only slows the build.

@@ -1,11 +1,9 @@
-// The kinds of data that a config can name.
+// The data "csv" and "image_folder".
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
 #include <levin/data/csv.h>
-#include <levin/data/readers.h>
-#include <levin/data/tensor_loader.h>
 #include <levin/images.h>
 #include <levin/support/text.h>
 
@@ -16,16 +14,14 @@ namespace {
 
 using DataPath = std::filesystem::path;
 
-std::unique_ptr<Loader> loader_of_fields(const Batch& fields,
-                                         const DataPath& path,
-                                         const LoaderOptions& options,
-                                         bool balances) {
-  try {
-    return std::make_unique<TensorLoader>(
-        fields,
-        balances ? with_balanced_classes(options, fields["y"]) : options);
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path.string(), error.what()));
+void check_paths(const Options& options) {
+  for (const char* split : kSplitKeys) {
+    const auto path = options.find<DataPath>(split);
+    if (std::error_code ignored;
+        path && !std::filesystem::exists(*path, ignored)) {
+      options[split].fail(
+          fmt::format("there is no file or folder \"{}\"", path->string()));
+    }
   }
 }
 
@@ -68,9 +64,10 @@ class CsvReader {
     }
   }
 
-  std::unique_ptr<Loader> operator()(const DataPath& path,
+  std::unique_ptr<Loader> operator()(const Options& file,
                                      const LoaderOptions& options,
                                      Split split) {
+    const auto path = file.as<DataPath>();
     const Table table = read_csv(path, format_);
     if (!classes_) {
       learn_from(path == training_file_ ? table
@@ -122,24 +119,10 @@ class CsvReader {
 
 }  // namespace
 
-SplitReader array_reader(const Options& options) {
-  return [balances = options.get("balance_classes", false)](
-             const DataPath& path, const LoaderOptions& batching, Split split) {
-    if (path.extension() != ".npz" && path.extension() != ".safetensors") {
-      throw Error(
-          path.string() +
-          R"(: expected a .npz or .safetensors file for the data "arrays")");
-    }
-    const Batch fields = path.extension() == ".safetensors"
-                             ? read_safetensors(path)
-                             : read_npz(path);
-    return loader_of_fields(fields, path, batching,
-                            balances && split == Split::kTraining);
-  };
-}
-
 SplitReader csv_reader(const Options& options) {
-  return CsvReader(options);
+  const CsvReader reader(options);
+  check_paths(options);
+  return reader;
 }
 
 #ifdef LEVIN_HAS_IMAGES
@@ -156,8 +139,9 @@ SplitReader image_folder_reader(const Options& options) {
   const int workers = options.get("num_workers", 2, Range::between(0, 1024));
   const bool balances = options.get("balance_classes", false);
   const auto training_folder = options.get<DataPath>("train");
+  check_paths(options);
 
-  return [=, training = std::optional<ImageFolder>()](const DataPath& path,
+  return [=, training = std::optional<ImageFolder>()](const Options& files,
                                                       LoaderOptions batching,
                                                       Split split) mutable {
     if (!training) {
@@ -165,7 +149,8 @@ SplitReader image_folder_reader(const Options& options) {
     }
     const bool is_training = split == Split::kTraining;
     const ImageFolder folder =
-        is_training ? *training : ImageFolder(path, training->classes);
+        is_training ? *training
+                    : ImageFolder(files.as<DataPath>(), training->classes);
     if (balances && is_training) {
       batching =
           with_balanced_classes(batching, at::tensor(folder.labels, at::kLong));

@@ -4,6 +4,7 @@
 
 #include <levin/core/error.h>
 #include <levin/data/samplers.h>
+#include <levin/data/tensor_loader.h>
 
 namespace levin::tool {
 namespace {
@@ -70,23 +71,26 @@ LoaderOptions with_balanced_classes(LoaderOptions options,
   return options;
 }
 
+std::unique_ptr<Loader> loader_of_fields(const Batch& fields,
+                                         const std::string& place,
+                                         const LoaderOptions& options,
+                                         bool balances) {
+  try {
+    return std::make_unique<TensorLoader>(
+        fields,
+        balances ? with_balanced_classes(options, fields["y"]) : options);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", place, error.what()));
+  }
+}
+
 NamedData::NamedData(const Options& data)
     : options_(data["options"]),
       read_(reader_for(data)),
       training_{.batch_size =
                     options_.get<int64_t>("batch_size", 32, Range::at_least(1)),
                 .shuffle = options_.get("shuffle", true),
-                .drop_last = options_.get("drop_last", false)} {
-  // So that a wrong path shows before the commands that come first have run.
-  for (const char* split : {"train", "val", "test", "predict"}) {
-    const auto path = options_.find<std::filesystem::path>(split);
-    if (std::error_code ignored;
-        path && !std::filesystem::exists(*path, ignored)) {
-      options_[split].fail(
-          fmt::format("there is no file or folder \"{}\"", path->string()));
-    }
-  }
-}
+                .drop_last = options_.get("drop_last", false)} {}
 
 std::unique_ptr<Loader> NamedData::loader_for(const char* split) const {
   const std::string_view name = split;
@@ -95,8 +99,8 @@ std::unique_ptr<Loader> NamedData::loader_for(const char* split) const {
                                          : Split::kEvaluation;
   const LoaderOptions in_order{.batch_size = training_.batch_size};
   return std::make_unique<ConvertingLoader>(
-      read_(options_.get<std::filesystem::path>(split),
-            kind == Split::kTraining ? training_ : in_order, kind),
+      read_(options_[split], kind == Split::kTraining ? training_ : in_order,
+            kind),
       float_type);
 }
 

@@ -1,6 +1,7 @@
 // The config's "data": a kind of data, chosen by name.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -13,12 +14,16 @@ namespace levin::tool {
 
 enum class Split : uint8_t { kTraining, kEvaluation, kPrediction };
 
-/// Makes a loader for the file or the folder of one split.
+/// Makes a loader for one split. `files` is the config's value for it.
 using SplitReader = std::function<std::unique_ptr<Loader>(
-    const std::filesystem::path& path, const LoaderOptions& options,
-    Split split)>;
+    const Options& files, const LoaderOptions& options, Split split)>;
 
-/// Each reads its own keys of the data's options at once, and files only later.
+/// The keys of the data's options that name files.
+constexpr std::array kSplitKeys = {"train", "val", "test", "predict"};
+
+/// Each reads its own keys of the data's options at once, and checks that the
+/// files are there, so that a wrong path shows before any command has run. It
+/// reads the files only later.
 SplitReader array_reader(const Options& options);
 SplitReader csv_reader(const Options& options);
 SplitReader image_folder_reader(const Options& options);
@@ -26,6 +31,12 @@ SplitReader image_folder_reader(const Options& options);
 /// The same options, with the sampler that "balance_classes" asks for.
 LoaderOptions with_balanced_classes(LoaderOptions options,
                                     const at::Tensor& labels);
+
+/// A TensorLoader whose errors name `place`.
+std::unique_ptr<Loader> loader_of_fields(const Batch& fields,
+                                         const std::string& place,
+                                         const LoaderOptions& options,
+                                         bool balances);
 
 class NamedData final : public DataModule {
  public:

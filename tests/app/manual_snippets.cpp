@@ -1,4 +1,6 @@
 // Code that the manual quotes and that no example has. It is only compiled.
+#include <fstream>
+
 #include <levin/images.h>
 #include <levin/levin.h>
 
@@ -104,6 +106,34 @@ void loaders() {
   };
   const levin::DatasetLoader augmented({.size = all.size(), .get = noisy},
                                        {.batch_size = 64, .num_workers = 2});
+}
+
+void on_disk() {
+  const levin::TensorLoader mapped(
+      {{"x", levin::map_npy("x.npy")}, {"y", levin::map_npy("y.npy")}},
+      {.batch_size = 64, .shuffle = true});
+
+  const levin::ShardedLoader sharded({{"train/part-*.safetensors"}},
+                                     {.batch_size = 256, .shuffle = true});
+  const levin::ShardedLoader from_npy({{"x_*.npy", "x"}, {"y_*.npy", "y"}},
+                                      {.batch_size = 256, .shuffle = true});
+}
+
+void seeking(const std::function<levin::Batch(const std::string&)>& parse) {
+  const levin::StreamLoader lines(
+      [&](const levin::Pass&, levin::StateDict& position) {
+        auto file = std::make_shared<std::ifstream>("games.txt");
+        file->seekg(position.empty() ? 0 : position.integer("offset"));
+
+        return [&, file]() -> std::optional<levin::Batch> {
+          std::string line;
+          if (!std::getline(*file, line)) {
+            return std::nullopt;
+          }
+          position.set_integer("offset", file->tellg());
+          return parse(line);
+        };
+      });
 }
 
 void sequences(const levin::Dataset& corpus, const torch::Tensor& lengths) {

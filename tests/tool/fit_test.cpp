@@ -1,47 +1,9 @@
 // levin fit and its fellow commands, which need no C++.
-#include "models/exports.h"
-#include "support.h"
+#include "project.h"
 
 using namespace testing;
 
 namespace {
-
-/// A folder with a config for the perceptron, on the data of PyTorch's five
-/// steps.
-class Project {
- public:
-  explicit Project(std::string_view more = "{}") {
-    fs::copy_file(export_file("perceptron.pt2"), folder / "net.pt2");
-    fs::copy_file(export_file("data.safetensors"), folder / "data.safetensors");
-    folder.write("config.json", with_momentum(R"({
-        "model": {"name": "exported", "options": {"path": "net.pt2"}},
-        "data": {"name": "arrays", "options": {"train": "data.safetensors", "val": "data.safetensors",
-                                               "batch_size": 4, "shuffle": false}},
-        "trainer": {"accelerator": "cpu", "logger": "csv", "enable_checkpointing": true}})")
-                                    .merged(json(more))
-                                    .to_json());
-  }
-
-  Outcome levin(Words words) const {
-    words.insert(words.end(), {"--config", "config.json"});
-    return tool(words, folder.path());
-  }
-
-  StateDict exported(Words words = {}) const {
-    words.insert(words.begin(), {"export", "--output", "out.safetensors"});
-    output_of(levin(words));
-    return saved_tensors(folder / "out.safetensors");
-  }
-
-  Tensor predicted(Words words = {}) const {
-    words.insert(words.begin(),
-                 {"predict", "--output", "predicted.safetensors"});
-    output_of(levin(words));
-    return saved_tensors(folder / "predicted.safetensors").tensor("output");
-  }
-
-  TempDir folder;
-};
 
 /// The perceptron's output, from a state dict.
 Tensor output_with(const StateDict& weights, Tensor x) {
@@ -256,8 +218,7 @@ TEST_CASE("find-lr draws its curve, and plot compares runs") {
 
 TEST_CASE("a mistake in the model or the data is reported at its place") {
   const auto [flag, message] = GENERATE(table<std::string, std::string>(
-      {{"--data.options.val=vall.npz",
-        "data.options.val: there is no file or folder"},
+      {{"--data.options.val=vall.npz", "data.options.val: there is no file"},
        {"--data.options.batchsize=3", R"(Did you mean "batch_size")"},
        {"--data.name=array", "data.name"},
        {"--data.options.val=config.json", "expected a .npz or .safetensors"},

@@ -28,12 +28,22 @@ at::Tensor checked_order(const at::Tensor& order, const Sampler& sampler) {
 
 }  // namespace
 
+Slice share_of(int64_t count, int64_t part, int64_t parts) {
+  const int64_t share = count / parts;
+  const int64_t left_over = count % parts;
+  return {.start = (part * share) + std::min(part, left_over),
+          .length = share + (part < left_over ? 1 : 0)};
+}
+
 Slice slice_for_rank(int64_t count, const Pass& pass) {
-  const int64_t share = count / pass.world_size;
-  const int64_t left_over = count % pass.world_size;
-  return {
-      .start = (pass.rank * share) + std::min<int64_t>(pass.rank, left_over),
-      .length = share + (pass.rank < left_over ? 1 : 0)};
+  return share_of(count, pass.rank, pass.world_size);
+}
+
+Slice slice_of_batch(int64_t samples, int64_t batch_size, int64_t batch,
+                     const Pass& pass) {
+  const int64_t first = batch * batch_size;
+  const Slice own = slice_for_rank(std::min(batch_size, samples - first), pass);
+  return {.start = first + own.start, .length = own.length};
 }
 
 int64_t count_batches(int64_t samples, const LoaderOptions& options) {
@@ -86,10 +96,8 @@ void BatchSampler::move_to(at::Device device) {
 }
 
 at::Tensor BatchSampler::indices(int64_t batch) const {
-  const int64_t first = batch * batch_size_;
-  const Slice own =
-      slice_for_rank(std::min(batch_size_, order_.size(0) - first), pass_);
-  return order_.slice(0, first + own.start, first + own.start + own.length);
+  const Slice own = slice_of_batch(order_.size(0), batch_size_, batch, pass_);
+  return order_.slice(0, own.start, own.start + own.length);
 }
 
 }  // namespace levin::detail

@@ -13,9 +13,16 @@ struct Slice {
   int64_t length;
 };
 
-/// A rank's share of `count` items. If they do not divide evenly, the first
-/// ranks take one extra each, so nothing is repeated or dropped.
+/// One of `parts` shares of `count` items. If they do not divide evenly, the
+/// first shares have one extra each, so nothing is repeated or dropped.
+Slice share_of(int64_t count, int64_t part, int64_t parts);
+
+/// A rank's share.
 LEVIN_API Slice slice_for_rank(int64_t count, const Pass& pass);
+
+/// A rank's share of one batch, as positions among all `samples`.
+Slice slice_of_batch(int64_t samples, int64_t batch_size, int64_t batch,
+                     const Pass& pass);
 
 /// Returns the number of batches in a pass. Throws if batch_size is below 1.
 LEVIN_API int64_t count_batches(int64_t samples, const LoaderOptions& options);

@@ -9,6 +9,10 @@
 
 namespace levin {
 
+namespace detail {
+class StreamPosition;
+}
+
 /// Identifies one pass over the data. A loader's batches must depend only on
 /// these fields, so that a run can resume in the middle of an epoch.
 struct Pass {
@@ -24,6 +28,9 @@ struct Pass {
   /// Each rank takes its slice of every batch, which may be empty.
   int rank = 0;
   int world_size = 1;
+
+  /// For the framework's own use. Hand it on to any loader that yours wraps.
+  detail::StreamPosition* position = nullptr;
 };
 
 /// Gives one batch per call, and nothing once the pass is over.

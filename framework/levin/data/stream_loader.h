@@ -4,6 +4,7 @@
 #include <memory>
 
 #include <levin/core/api.h>
+#include <levin/core/state_dict.h>
 #include <levin/data/loader.h>
 
 namespace levin {
@@ -19,11 +20,19 @@ class LEVIN_API StreamLoader : public Loader {
   explicit StreamLoader(std::function<NextBatch(const Pass&)> start,
                         std::optional<int64_t> batch_size = std::nullopt);
 
+  /// For a source that can seek, so that a resume replays nothing. Whenever it
+  /// gives a batch, it notes in `position` where the next one starts. `start`
+  /// goes on from that position, or from the first batch if it is empty.
+  explicit StreamLoader(
+      std::function<NextBatch(const Pass&, StateDict& position)> start,
+      std::optional<int64_t> batch_size = std::nullopt);
+
   NextBatch open(const Pass& pass) const override;
   std::optional<int64_t> batch_size() const override { return batch_size_; }
 
  private:
-  std::function<NextBatch(const Pass&)> start_;
+  std::function<NextBatch(const Pass&, StateDict&)> start_;
+  bool can_seek_;
   std::optional<int64_t> batch_size_;
 };
 

@@ -3,6 +3,7 @@
 #include <levin/data/batch_sampler.h>
 #include <levin/data/samples.h>
 #include <levin/data/tensor_loader.h>
+#include <levin/support/mapping.h>
 
 namespace levin {
 
@@ -12,9 +13,11 @@ TensorLoader::TensorLoader(Batch fields, LoaderOptions options)
       samples_(detail::count_samples(fields_, "TensorLoader")),
       batch_count_(detail::count_batches(samples_, options_)) {
   // Gathering from strided rows is many times slower, so each field is made
-  // contiguous once, here.
+  // contiguous once, here. A copy of a mapped file might not fit into memory.
   for (const auto& [name, tensor] : fields_.fields()) {
-    fields_.set(name, tensor.contiguous());
+    if (!detail::is_mapped(tensor)) {
+      fields_.set(name, tensor.contiguous());
+    }
   }
 }
 

@@ -7,8 +7,8 @@
 
 namespace levin {
 
-/// Batches from tensors in memory, whose first dimension counts the samples.
-/// A batch costs one gather per field.
+/// Batches from tensors whose first dimension counts the samples. They may be
+/// in memory, or mapped from files. A batch costs one gather per field.
 class LEVIN_API TensorLoader : public Loader {
  public:
   explicit TensorLoader(Batch fields, LoaderOptions options = {});

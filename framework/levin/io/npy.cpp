@@ -3,13 +3,14 @@
 #include <charconv>
 #include <functional>
 #include <map>
-#include <numeric>
+#include <set>
 
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
 #include <levin/data/readers.h>
 #include <levin/io/raw_array.h>
+#include <levin/io/stored_array.h>
 #include <levin/io/zip.h>
 #include <levin/support/file.h>
 #include <levin/support/text.h>
@@ -126,70 +127,113 @@ class NpyHeader {
   uint64_t size_ = 0;
 };
 
-at::Tensor read_npy_array(const NpySource& source) {
+/// Reads the header. The offset counts from the start of the source.
+detail::StoredArray describe_npy(const NpySource& source) {
   const NpyHeader header(source);
+  detail::StoredArray array{.path = source.name,
+                            .offset = header.size(),
+                            .shape = header.shape(),
+                            .type = header.type(),
+                            .is_big_endian = header.is_big_endian(),
+                            .is_fortran = header.is_fortran()};
 
-  // Fortran order is C order with the dimensions reversed.
-  auto shape = header.shape();
-  std::vector<int64_t> dimensions(shape.size());
-  std::iota(dimensions.begin(), dimensions.end(), 0);
-  if (header.is_fortran()) {
-    std::ranges::reverse(shape);
-    std::ranges::reverse(dimensions);
+  const uint64_t found = source.size - header.size();
+  detail::check_array_fits(source.name, array.shape, array.type, found);
+  const uint64_t expected =
+      c10::multiply_integers(array.shape) * c10::elementSize(array.type);
+  if (found != expected) {
+    header.fail(
+        fmt::format("it has {} bytes of data, expected {}", found, expected));
   }
+  return array;
+}
 
-  const uint64_t data_size = source.size - header.size();
-  detail::check_array_fits(source.name, shape, header.type(), data_size);
-  auto array = detail::allocate_array(source.name, shape, header.type());
-  if (array.nbytes() != data_size) {
-    header.fail(fmt::format("it has {} bytes of data, expected {}", data_size,
-                            array.nbytes()));
-  }
+at::Tensor read_npy_array(const NpySource& source) {
+  const detail::StoredArray stored = describe_npy(source);
+  const at::Tensor array = detail::allocate_array(
+      source.name,
+      stored.is_fortran ? detail::reversed(stored.shape) : stored.shape,
+      stored.type);
   source.read(array.data_ptr(), array.nbytes());
+  detail::into_native_form(array, stored.is_big_endian);
+  return stored.is_fortran ? detail::from_fortran_order(array).contiguous()
+                           : array;
+}
 
-  if (header.is_big_endian()) {
-    detail::swap_byte_order(array);
+NpySource npy_source(const detail::File& file,
+                     const std::filesystem::path& path) {
+  return {
+      .name = path.string(),
+      .size = file.size(),
+      .read = [&file, offset = uint64_t{0}](void* into, size_t count) mutable {
+        file.read_at(offset, into, count);
+        offset += count;
+      }};
+}
+
+/// Calls `take` with each array's name, its member and its bytes.
+template <typename Take>
+void for_each_in_npz(const std::filesystem::path& path, const Take& take) {
+  const detail::File file(path, detail::File::Mode::kRead);
+  std::set<std::string> names;
+  for (const auto& member : detail::list_zip_members(file, path.string())) {
+    const std::string place =
+        fmt::format("{}: {}", path.string(), detail::abridged(member.name));
+    std::string name = member.name;
+    if (name.ends_with(".npy")) {
+      name.resize(name.size() - 4);
+    }
+    if (!names.insert(name).second) {
+      throw Error(place + ": is in the archive twice");
+    }
+
+    detail::ZipMemberReader reader(file, member, place);
+    const auto read = std::bind_front(&detail::ZipMemberReader::read, &reader);
+    take(name, member,
+         NpySource{.name = place, .size = member.size, .read = read});
   }
-  if (array.scalar_type() == at::kBool) {
-    array = array.view(at::kByte).ne(0);
-  }
-  return array.permute(dimensions).contiguous();
 }
 
 }  // namespace
 
 at::Tensor read_npy(const std::filesystem::path& path) {
   const detail::File file(path, detail::File::Mode::kRead);
-  uint64_t offset = 0;
-  const auto read = [&](void* into, size_t count) {
-    file.read_at(offset, into, count);
-    offset += count;
-  };
-  return read_npy_array(
-      {.name = path.string(), .size = file.size(), .read = read});
+  return read_npy_array(npy_source(file, path));
+}
+
+at::Tensor map_npy(const std::filesystem::path& path) {
+  return detail::map_array(detail::stored_in_npy(path));
 }
 
 Batch read_npz(const std::filesystem::path& path) {
-  const detail::File file(path, detail::File::Mode::kRead);
   Batch fields;
-  for (const auto& member : detail::list_zip_members(file, path.string())) {
-    const std::string place =
-        fmt::format("{}: {}", path.string(), detail::abridged(member.name));
-    std::string_view name = member.name;
-    if (name.ends_with(".npy")) {
-      name.remove_suffix(4);
-    }
-    if (fields.contains(name)) {
-      throw Error(place + ": is in the archive twice");
-    }
-
-    detail::ZipMemberReader reader(file, member, place);
-    const auto read = std::bind_front(&detail::ZipMemberReader::read, &reader);
-    fields.set(
-        std::string(name),
-        read_npy_array({.name = place, .size = member.size, .read = read}));
-  }
+  for_each_in_npz(path, [&](const std::string& name, const detail::ZipMember&,
+                            const NpySource& source) {
+    fields.set(name, read_npy_array(source));
+  });
   return fields;
+}
+
+detail::StoredArray detail::stored_in_npy(const fs::path& path) {
+  const File file(path, File::Mode::kRead);
+  return describe_npy(npy_source(file, path));
+}
+
+std::vector<detail::StoredArray> detail::stored_in_npz(const fs::path& path) {
+  std::vector<StoredArray> arrays;
+  for_each_in_npz(path, [&](const std::string& name, const ZipMember& member,
+                            const NpySource& source) {
+    if (member.is_deflated) {
+      throw Error(source.name +
+                  ": is compressed, so it cannot be read in parts. Write it "
+                  "with numpy.savez, not numpy.savez_compressed");
+    }
+    StoredArray& array = arrays.emplace_back(describe_npy(source));
+    array.path = path;
+    array.name = name;
+    array.offset += member.offset;
+  });
+  return arrays;
 }
 
 }  // namespace levin

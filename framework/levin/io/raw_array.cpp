@@ -41,6 +41,28 @@ at::Tensor allocate_array(const std::filesystem::path& file,
   }
 }
 
+const at::Tensor& into_native_form(const at::Tensor& array,
+                                   bool is_big_endian) {
+  if (is_big_endian) {
+    swap_byte_order(array);
+  }
+  // Any byte but 0 and 1 in a bool is undefined behaviour.
+  if (array.scalar_type() == at::kBool) {
+    array.view(at::kByte).clamp_max_(1);
+  }
+  return array;
+}
+
+std::vector<int64_t> reversed(at::IntArrayRef shape) {
+  return {shape.rbegin(), shape.rend()};
+}
+
+at::Tensor from_fortran_order(const at::Tensor& with_reversed_shape) {
+  return with_reversed_shape.as_strided(
+      reversed(with_reversed_shape.sizes()),
+      reversed(with_reversed_shape.strides()));
+}
+
 void swap_byte_order(const at::Tensor& array) {
   const size_t width = array.itemsize() / (array.is_complex() ? 2 : 1);
   auto* bytes = static_cast<char*>(array.data_ptr());

@@ -20,6 +20,14 @@ at::Tensor allocate_array(const std::filesystem::path& file,
                           const std::vector<int64_t>& shape,
                           at::ScalarType type);
 
+/// Makes the bytes of a contiguous array valid numbers of this machine, in
+/// place.
+const at::Tensor& into_native_form(const at::Tensor& array, bool is_big_endian);
+
+/// Fortran's order is C's with the dimensions reversed.
+std::vector<int64_t> reversed(at::IntArrayRef shape);
+at::Tensor from_fortran_order(const at::Tensor& with_reversed_shape);
+
 /// Converts big-endian elements to this machine's byte order, in place.
 void swap_byte_order(const at::Tensor& array);
 

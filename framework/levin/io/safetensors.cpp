@@ -16,6 +16,7 @@
 #include <levin/io/json.h>
 #include <levin/io/raw_array.h>
 #include <levin/io/safetensors.h>
+#include <levin/io/stored_array.h>
 #include <levin/support/file.h>
 #include <levin/support/text.h>
 
@@ -386,10 +387,8 @@ TensorFile read_all(const Source& source,
     if (has_checksum) {
       crc = extend_crc(crc, memory_of(tensor));
     }
-    // Any byte but 0 and 1 in a bool is undefined behaviour.
-    contents.tensors.set(slot.name, slot.type == at::kBool
-                                        ? tensor.view(at::kByte).ne(0)
-                                        : tensor);
+    contents.tensors.set(slot.name,
+                         into_native_form(tensor, /*is_big_endian=*/false));
   }
 
   if (has_checksum && recorded->second != fmt::format("{:08x}", crc)) {
@@ -452,6 +451,25 @@ Metadata read_safetensors_metadata(const fs::path& path) {
   return read_header(source_of(file, path), HeaderPart::kMetadata).metadata;
 }
 
+std::vector<StoredArray> stored_in_safetensors(const fs::path& path) {
+  const File file(path, File::Mode::kRead);
+  const Source source = source_of(file, path);
+  Header header = read_header(source, HeaderPart::kAll);
+  check_slots(source, header);
+
+  std::vector<StoredArray> arrays;
+  arrays.reserve(header.slots.size());
+  for (const Slot& slot : header.slots) {
+    arrays.push_back({.path = path,
+                      .name = slot.name,
+                      .offset = header.bytes.size() + slot.begin,
+                      .shape = slot.shape,
+                      .type = slot.type});
+  }
+  std::ranges::sort(arrays, {}, &StoredArray::name);
+  return arrays;
+}
+
 std::string to_safetensors_bytes(const StateDict& tensors) {
   const Names order = storage_order(tensors);
   std::string packed = make_header({.tensors = tensors, .metadata = {}}, order);
@@ -476,6 +494,14 @@ levin::Batch levin::read_safetensors(const std::filesystem::path& path) {
   Batch fields;
   for (const auto& name : tensors.names()) {
     fields.set(name, tensors.tensor(name));
+  }
+  return fields;
+}
+
+levin::Batch levin::map_safetensors(const std::filesystem::path& path) {
+  Batch fields;
+  for (const auto& array : detail::stored_in_safetensors(path)) {
+    fields.set(array.name, detail::map_array(array));
   }
   return fields;
 }

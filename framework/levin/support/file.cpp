@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <iostream>
 #include <system_error>
 
@@ -9,6 +10,7 @@
 #include <boost/nowide/utf/convert.hpp>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <glob.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -243,6 +245,22 @@ void make_folders(const fs::path& path) {
     throw WriteError(fmt::format("{}: cannot make this folder: {}",
                                  path.string(), error.message()));
   }
+}
+
+std::vector<fs::path> paths_matching(const fs::path& pattern) {
+  if (std::error_code ignored; fs::exists(pattern, ignored)) {
+    return {pattern};
+  }
+  glob_t found{};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): only GLOB_TILDE makes it unsafe
+  ::glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found);
+  std::vector<fs::path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  ::globfree(&found);
+
+  std::ranges::sort(paths, [](const fs::path& one, const fs::path& other) {
+    return ::strverscmp(one.c_str(), other.c_str()) < 0;
+  });
+  return paths;
 }
 
 void flush_standard_output() {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <levin/core/error.h>
 
@@ -31,6 +32,7 @@ class LEVIN_API File {
   ~File();
 
   uint64_t size() const;
+  int descriptor() const { return descriptor_; }
 
   /// Whether `path` still leads to this very file.
   bool is_at(const fs::path& path) const;
@@ -53,8 +55,10 @@ class LEVIN_API File {
   /// Takes an exclusive lock that ends with the process, however it ends.
   bool try_lock();
 
- private:
+  /// Throws for the call that has just set errno.
   [[noreturn]] void fail_to_read() const;
+
+ private:
   [[noreturn]] void fail_to_write() const;
 
   fs::path name_;
@@ -93,6 +97,10 @@ LEVIN_API void write_file(const fs::path& path, std::string_view bytes);
 void duplicate_file(const fs::path& file, const fs::path& link);
 
 LEVIN_API void make_folders(const fs::path& path);
+
+/// The files that a shell pattern matches, with "part-9" before "part-10". A
+/// path that exists stands for itself, whatever its name has in it.
+LEVIN_API std::vector<fs::path> paths_matching(const fs::path& pattern);
 
 /// Throws if anything that was printed to std::cout has been lost.
 LEVIN_API void flush_standard_output();

@@ -7,6 +7,7 @@
 
 #include <c10/util/FunctionRef.h>
 
+#include <levin/data/stream_position.h>
 #include <levin/runtime/generator_watch.h>
 #include <levin/train/checkpoint/checkpointer.h>
 #include <levin/train/checkpoint/module_flags.h>
@@ -120,6 +121,7 @@ class Runner {
   // The parts of every run.
   RunView view_;
   Progress progress_;
+  StreamPosition stream_position_;
   Cursor cursor_;
   FitPlan plan_;
   std::shared_ptr<RandomStreams> random_;

@@ -61,7 +61,7 @@ void Runner::fit(const Loader& train, const LoaderList& validation) {
       [this](const WriteError& error) { control_.stop_for(error); });
   start_fit(&train, validation);
   run_epochs(*loop_, train, evaluation_parts().batches, plan_, progress_,
-             control_);
+             stream_position_, control_);
   end_fit();
 
   // From here on, the optimizers' step() is plain again, without hooks or sync.
@@ -281,6 +281,7 @@ void Runner::register_state() {
       {.scope = kAllButRankZero});
   state_.add("metrics", *train_metrics_,
              {.scope = kPerRank, .loads_if_absent = true});
+  state_.add("stream", stream_position_, {.scope = kPerRank});
   state_.add("validation", *validation_, {.scope = kPerRank});
 
   state_.add("module_flags", module_flags_,

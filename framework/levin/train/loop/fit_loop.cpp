@@ -9,6 +9,7 @@ struct FitLoop {
   const FetchOptions& batches;
   const FitPlan& plan;
   const Progress& progress;
+  StreamPosition& position;
   FitControl& control;
 
   void run_epoch() const {
@@ -40,12 +41,14 @@ struct FitLoop {
 
   /// Returns whether it ended with a validation.
   bool run_batches() const {
-    BatchFetcher fetcher(
-        train, plan.train_length, batches,
-        {.epoch = progress.epoch, .first_batch = progress.batches_in_epoch},
-        "training");
+    position.begin_pass();
+    BatchFetcher fetcher(train, plan.train_length, batches,
+                         {.epoch = progress.epoch,
+                          .first_batch = progress.batches_in_epoch,
+                          .position = &position},
+                         "training");
 
-    // A stream has just been replayed, unless a signal cut that short.
+    // A stream may just have been replayed, unless a signal cut that short.
     if (progress.batches_in_epoch > 0) {
       control.sync_stop_flags();
     }
@@ -76,8 +79,9 @@ struct FitLoop {
 
 void run_epochs(TrainingLoop& loop, const Loader& train,
                 const FetchOptions& batches, const FitPlan& plan,
-                const Progress& progress, FitControl& control) {
-  const FitLoop fit{loop, train, batches, plan, progress, control};
+                const Progress& progress, StreamPosition& position,
+                FitControl& control) {
+  const FitLoop fit{loop, train, batches, plan, progress, position, control};
   while (control.signal() == 0 &&
          (progress.is_epoch_open || !control.should_stop())) {
     fit.run_epoch();

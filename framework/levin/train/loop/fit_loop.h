@@ -1,5 +1,6 @@
 #pragma once
 
+#include <levin/data/stream_position.h>
 #include <levin/train/loop/fit_control.h>
 #include <levin/train/loop/training_loop.h>
 
@@ -9,6 +10,7 @@ namespace levin::detail {
 /// fit is over. It starts wherever `progress` says that the fit is.
 void run_epochs(TrainingLoop& loop, const Loader& train,
                 const FetchOptions& batches, const FitPlan& plan,
-                const Progress& progress, FitControl& control);
+                const Progress& progress, StreamPosition& position,
+                FitControl& control);
 
 }  // namespace levin::detail
