@@ -35,6 +35,13 @@ inline Options supervised(std::string_view more) {
       .merged(json(more));
 }
 
+inline Options normalized(std::string_view more) {
+  return scenario("normalize", R"({
+    "trainer": {"max_epochs": 2, "sync_batchnorm": true},
+    "optimizer": {"name": "adam", "options": {"lr": 0.01, "eps": 1e-4}}})")
+      .merged(json(more));
+}
+
 inline Options compiled(const Options& config) {
   return config.with("trainer.compile", "strict");
 }

@@ -99,6 +99,7 @@ struct TrainerConfig {
   double timeout = keys.get("timeout", 1800.0,
                             {.low = 0, .high = 2e6, .excludes_low = true});
   double bucket_cap_mb = keys.get("bucket_cap_mb", 4.0, Range::between(0, 1e6));
+  bool sync_batchnorm = keys.get("sync_batchnorm", false);
 
   /// False if the config sets no limit of any kind, not even -1 epochs.
   bool has_limit =

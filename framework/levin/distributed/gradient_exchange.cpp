@@ -90,11 +90,11 @@ void GradientExchange::send_next(double factor) {
   }
 }
 
-at::Tensor GradientExchange::write_metadata(double weight) const {
+at::Tensor GradientExchange::write_metadata(const GradientShare& share) const {
   auto metadata = at::zeros({metadata_size_}, at::kFloat);
   float* next = metadata.data_ptr<float>();
   for (int rank = 0; rank < group_.size(); ++rank) {
-    const double known = rank == group_.rank() ? weight : 0;
+    const double known = rank == group_.rank() ? share.weight : 0;
     next = std::ranges::copy(std::bit_cast<WeightPieces>(known), next).out;
   }
 
@@ -102,7 +102,8 @@ at::Tensor GradientExchange::write_metadata(double weight) const {
     *next++ = state.is_expected && state.bucket.is_stale() ? 1 : 0;
     for (size_t slot = 0; slot < state.bucket.size(); ++slot) {
       *next++ =
-          weight > 0 && state.bucket.parameter(slot).grad().defined() ? 1 : 0;
+          share.factor > 0 && state.bucket.parameter(slot).grad().defined() ? 1
+                                                                            : 0;
     }
   }
   return metadata;
@@ -122,14 +123,16 @@ GradientExchange::Summary GradientExchange::read_metadata(
 
   for (const BucketState& state : states_) {
     summary.is_stale.push_back(*next++ != 0);
-    summary.present.emplace_back(next, next + state.bucket.size());
-    next += state.bucket.size();
+    std::vector<bool>& present = summary.present.emplace_back();
+    for (size_t slot = 0; slot < state.bucket.size(); ++slot) {
+      present.push_back(*next++ != 0 && summary.weight > 0);
+    }
   }
   return summary;
 }
 
 void GradientExchange::finish(const GradientShare& share) {
-  const double factor = share.weight > 0 ? share.factor : 0;
+  const double factor = share.factor;
   while (next_ + 1 < states_.size()) {
     send_next(factor);
   }
@@ -137,7 +140,7 @@ void GradientExchange::finish(const GradientShare& share) {
 
   Bucket& last = states_.back().bucket;
   last.pack(factor);
-  last.metadata().copy_(write_metadata(share.weight));
+  last.metadata().copy_(write_metadata(share));
   last.start_sum(*group_.collectives());
   for (BucketState& state : states_) {
     state.bucket.wait();

@@ -50,7 +50,7 @@ class GradientExchange {
 
   void on_gradient(BucketState& state);
   void send_next(double factor);
-  at::Tensor write_metadata(double weight) const;
+  at::Tensor write_metadata(const GradientShare& share) const;
   Summary read_metadata(const at::Tensor& metadata) const;
 
   Group group_;

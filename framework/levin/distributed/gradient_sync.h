@@ -10,6 +10,7 @@ namespace levin::detail {
 
 /// What a rank's gradients stand for. Multiplied by `factor`, they are the sum
 /// of weight * gradient over its batches, whose weights add up to `weight`.
+/// With a factor of 0, they are left out.
 struct GradientShare {
   double factor = 0;
   double weight = 0;

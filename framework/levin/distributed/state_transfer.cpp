@@ -16,9 +16,9 @@ constexpr size_t kLargestChunkBytes = size_t{4} << 20;
 
 /// The tensors have one type and one device.
 void broadcast_as_one(const Group& group,
-                      const std::vector<at::Tensor>& tensors) {
+                      const std::vector<at::Tensor>& tensors, int root) {
   if (tensors.size() == 1) {
-    group.broadcast(tensors.front());
+    group.broadcast(tensors.front(), root);
     return;
   }
   std::vector<at::Tensor> pieces;
@@ -27,11 +27,11 @@ void broadcast_as_one(const Group& group,
     pieces.push_back(tensor.flatten());
   }
   const auto flat = at::cat(pieces);
-  group.broadcast(flat);
+  group.broadcast(flat, root);
 
   int64_t offset = 0;
   for (const auto& tensor : tensors) {
-    if (group.rank() != 0) {
+    if (group.rank() != root) {
       tensor.copy_(flat.narrow(0, offset, tensor.numel()).view_as(tensor));
     }
     offset += tensor.numel();
@@ -39,14 +39,14 @@ void broadcast_as_one(const Group& group,
 }
 
 /// The ranks may store different numbers of elements, so it travels as a state.
-void broadcast_sparse(const Group& group, const at::Tensor& tensor) {
+void broadcast_sparse(const Group& group, const at::Tensor& tensor, int root) {
   StateDict own;
-  if (group.rank() == 0) {
+  if (group.rank() == root) {
     own.set("tensor", tensor);
   }
-  const StateDict of_rank_zero = gather_state(group, own).front();
-  if (group.rank() != 0) {
-    of_rank_zero.copy_to("tensor", tensor);
+  const StateDict of_root = gather_state(group, own)[root];
+  if (group.rank() != root) {
+    of_root.copy_to("tensor", tensor);
   }
 }
 
@@ -65,7 +65,7 @@ std::vector<StateDict> gather_state(const Group& group, const StateDict& own) {
   return states;
 }
 
-void broadcast_all(const Group& group, const NamedTensors& tensors) {
+void broadcast_all(const Group& group, const NamedTensors& tensors, int root) {
   if (group.size() == 1) {
     return;
   }
@@ -78,7 +78,7 @@ void broadcast_all(const Group& group, const NamedTensors& tensors) {
   std::vector<Chunk> chunks;
   for (const auto& tensor : without_repeats(tensors).values()) {
     if (tensor.layout() != at::kStrided) {
-      broadcast_sparse(group, tensor);
+      broadcast_sparse(group, tensor, root);
       continue;
     }
     const auto open = std::ranges::find_if(chunks, [&](const Chunk& chunk) {
@@ -91,7 +91,7 @@ void broadcast_all(const Group& group, const NamedTensors& tensors) {
     chunk.bytes += tensor.nbytes();
   }
   for (const Chunk& chunk : chunks) {
-    broadcast_as_one(group, chunk.tensors);
+    broadcast_as_one(group, chunk.tensors, root);
   }
 }
 

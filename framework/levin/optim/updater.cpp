@@ -4,6 +4,8 @@
 
 #include <levin/compile/host_calls.h>
 #include <levin/core/tensors.h>
+#include <levin/distributed/shared_batch.h>
+#include <levin/distributed/sync_batch_norm.h>
 #include <levin/operators.h>
 #include <levin/optim/gradient_norm.h>
 #include <levin/optim/gradients.h>
@@ -61,18 +63,24 @@ void Updater::accumulate(const at::Tensor& loss, double weight,
     if (window_.factor == 0) {
       window_.factor = added * static_cast<double>(options_.window_size);
     }
+    if (window_.factor == 0 && SharedBatch::current() != nullptr) {
+      window_.factor = 1;  // its gradient is that of the other ranks' losses
+    }
     window_.weight += added;
   };
   on_host(
       {"adding a batch of weight", Timing::kAfter, this, /*is_awaited=*/true},
       add_to_window, weight);
 
+  const GradientWeight in_sum(window_.factor);
   scaled_backward(loss,
                   {.factor = window_.factor == 0 ? 1 : weight / window_.factor,
                    .ends_window = ends_window});
 }
 
-void Updater::backward(const at::Tensor& loss, bool retain_graph) {
+void Updater::backward(const at::Tensor& loss, double weight,
+                       bool retain_graph) {
+  const GradientWeight in_sum(weight > 0 ? weight : 1);
   scaled_backward(loss, {.retain_graph = retain_graph});
 }
 
@@ -94,6 +102,7 @@ void Updater::scaled_backward(const at::Tensor& loss,
 
   on_host({"the end of backward", Timing::kInPlace, this},
           [this, sends_afterwards] {
+            end_shared_backward();
             if (sends_afterwards) {
               reducer_->before_last_backward(window_.factor);
             }

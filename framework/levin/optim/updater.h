@@ -91,7 +91,8 @@ class Updater {
 
   /// These two are for callers that keep no window: they run a backward pass,
   /// and step on the gradients as they are.
-  void backward(const at::Tensor& loss, bool retain_graph = false);
+  void backward(const at::Tensor& loss, double weight,
+                bool retain_graph = false);
   void step(const UpdateTarget& target, const GradientShare& share,
             const Closure& closure);
 

@@ -204,7 +204,7 @@ void Context::minimize(Optimizer& optimizer, const at::Tensor& loss,
       at::Tensor again = loss.defined() ? recompute() : loss;
       if (again.defined()) {
         check(again);
-        kept->updater.backward(again);
+        kept->updater.backward(again, weight);
       }
       return again;
     });

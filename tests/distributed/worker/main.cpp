@@ -22,6 +22,7 @@ int run_scenario(const std::string& file) {
       {"fit_scalar", fit_scalar},
       {"generate", generate},
       {"measure", measure},
+      {"normalize", normalize},
       {"train_adversary", train_adversary},
       {"use_group", use_group}};
 

@@ -23,6 +23,7 @@ StateDict average_losses(Trainer& trainer);
 StateDict use_group(Trainer& trainer);
 StateDict count_collectives(Trainer& trainer);
 StateDict measure(Trainer& trainer);
+StateDict normalize(Trainer& trainer);
 
 /// A callback that makes the things in a list go wrong.
 std::shared_ptr<levin::Callback> make_mishaps(const Options& list);
@@ -33,7 +34,9 @@ levin::Group connect_own_group(const Options& options);
 inline void note_weights(const nn::Module& module, StateDict& seen) {
   for (const auto& part : {module.named_parameters(), module.named_buffers()}) {
     for (const auto& weight : part) {
-      seen.set("weights/" + weight.key(), weight.value());
+      if (weight->defined()) {
+        seen.set("weights/" + weight.key(), weight.value());
+      }
     }
   }
 }

@@ -8,11 +8,24 @@
 #include <levin/core/tensors.h>
 #include <levin/graph/nn/batch_norm.h>
 #include <levin/graph/nn/layer_parts.h>
+#include <levin/runtime/batch_moments.h>
 
 namespace levin {
 namespace {
 
 thread_local const at::Tensor* current_norm_mask = nullptr;
+
+/// The rows of padding are 0.
+detail::Moments moments_of(const at::Tensor& rows, const at::Tensor& mask,
+                           const at::Tensor& is_padding) {
+  const auto count = mask.sum().to(rows.scalar_type());
+  const auto mean = rows.sum(0) / count.clamp_min(1);
+  const detail::Moments own{
+      .count = count,
+      .mean = mean,
+      .squares = (rows - mean).masked_fill(is_padding, 0).square().sum(0)};
+  return detail::is_batch_shared() ? detail::over_whole_batch(own) : own;
+}
 
 }  // namespace
 
@@ -52,20 +65,16 @@ at::Tensor MaskedBatchNorm1dImpl::forward(const at::Tensor& x,
                                ? mask
                                : *current_norm_mask;
   check(x, real);
+  const bool uses_batch = is_training() || !running_mean_.defined();
+  if (uses_batch && detail::is_batch_shared()) {
+    return over_masked_rows(
+        x, real.defined() ? real : x.new_ones({x.size(0)}, at::kBool), true);
+  }
   if (!real.defined()) {
     return over_all_rows(x);
   }
-  if (real.is_cpu() && detail::is_in_compiled_run() &&
-      !options_.allow_single_element) {
-    const auto check_count = [this](const at::Tensor& flags) {
-      uses_batch_statistics(flags.sum().item<int64_t>());
-    };
-    detail::on_host(
-        {"counting batch norm's rows", detail::Timing::kAfter, this},
-        check_count, real);
-  }
   if (!real.is_cpu() || detail::is_in_compiled_run()) {
-    return over_masked_rows(x, real, is_training() || !running_mean_.defined());
+    return over_masked_rows(x, real, uses_batch);
   }
 
   // On the CPU, reading the mask needs no device synchronization. If the real
@@ -105,9 +114,9 @@ bool MaskedBatchNorm1dImpl::uses_batch_statistics(int64_t rows) const {
   }
   if (rows == 1 && !options_.allow_single_element) {
     throw Error(
-        "levin::BatchNorm: the batch has 1 real row on this rank, expected at "
+        "levin::BatchNorm: the batch has 1 real row, expected at "
         "least 2 for a variance. Set allow_single_element to use the running "
-        "statistics");
+        "statistics, or on several ranks trainer.sync_batchnorm");
   }
   return rows != 1;
 }
@@ -135,20 +144,26 @@ at::Tensor MaskedBatchNorm1dImpl::over_masked_rows(const at::Tensor& x,
   const auto is_padding = mask.logical_not().unsqueeze(1);
   const auto rows = x.to(at::promote_types(x.scalar_type(), at::kFloat))
                         .masked_fill(is_padding, 0);
-  const auto count = mask.sum().to(rows.scalar_type());
 
-  const auto unless_single = [&](const at::Tensor& own,
-                                 const at::Tensor& running) {
-    return options_.allow_single_element ? at::where(count > 1, own, running)
-                                         : own;
-  };
-  const auto mean = uses_batch ? unless_single(rows.sum(0) / count.clamp_min(1),
-                                               running_mean_)
-                               : running_mean_;
-  const auto centred = (rows - mean).masked_fill(is_padding, 0);
+  at::Tensor mean = running_mean_;
   at::Tensor variance = running_var_;
   if (uses_batch) {
-    const auto squares = centred.square().sum(0);
+    const auto [count, own_mean, squares] = moments_of(rows, mask, is_padding);
+    if (count.is_cpu() && !options_.allow_single_element) {
+      const auto check_count = [this](const at::Tensor& real) {
+        uses_batch_statistics(real.item<int64_t>());
+      };
+      detail::on_host(
+          {"counting batch norm's rows", detail::Timing::kAfter, this},
+          check_count, count);
+    }
+
+    const auto unless_single = [&](const at::Tensor& own,
+                                   const at::Tensor& running) {
+      return options_.allow_single_element ? at::where(count > 1, own, running)
+                                           : own;
+    };
+    mean = unless_single(own_mean, running_mean_);
     variance = unless_single(squares / count.clamp_min(1), running_var_);
     if (running_mean_.defined()) {
       const at::NoGradGuard no_grad;
@@ -164,6 +179,7 @@ at::Tensor MaskedBatchNorm1dImpl::over_masked_rows(const at::Tensor& x,
     }
   }
 
+  const auto centred = (rows - mean).masked_fill(is_padding, 0);
   auto out = centred * (variance + options_.eps).rsqrt();
   if (options_.affine) {
     out = ((out * weight_) + bias_).masked_fill(is_padding, 0);

@@ -7,6 +7,7 @@
 
 #include <levin/core/error.h>
 #include <levin/models/pt2/program.h>
+#include <levin/runtime/batch_moments.h>
 #include <levin/runtime/precision.h>
 
 namespace levin::detail::pt2 {
@@ -90,6 +91,13 @@ void append_flattened(c10::IValue value, Values& into) {
 void check_has_variance(const c10::OperatorHandle& norm,
                         const at::Tensor& input) {
   const bool is_per_sample = norm.schema().name() == "aten::instance_norm";
+  if (is_batch_shared() && !is_per_sample) {
+    // In this form, an instance norm looks just like a batch norm.
+    TORCH_CHECK(norm.schema().name() == "aten::batch_norm",
+                "trainer.sync_batchnorm cannot reach a decomposed norm. Save "
+                "the export without run_decompositions()");
+    return;
+  }
   const int64_t statistics =
       input.size(1) * (is_per_sample ? input.size(0) : 1);
   TORCH_CHECK_VALUE(

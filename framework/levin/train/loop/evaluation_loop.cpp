@@ -271,6 +271,7 @@ void EvaluationLoop::run_batch(LoaderState& state, Batch batch) const {
   if (batch.size() > 0) {
     losses_.prepare(batch);
   }
+  const SharedBatch shared = parts_.forward.share(batch);
   Step step = parts_.forward.evaluate(kind_.step, batch);
   add_losses(batch, step, state.meters);
 

@@ -160,6 +160,7 @@ at::Tensor run_prediction(const EvaluationParts& parts, const Loader& loader,
                        "predict");
   for (; auto next = fetcher.next(); ++parts.cursor.batch_index) {
     const Batch batch = parts.forward.placement().place(std::move(*next));
+    const SharedBatch shared = parts.forward.share(batch);
     gather_predictions(group, batch, predict_step(parts, batch), predictions);
   }
 

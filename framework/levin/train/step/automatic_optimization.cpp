@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <levin/compile/host_calls.h>
+#include <levin/distributed/shared_batch.h>
+#include <levin/distributed/sync_batch_norm.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/support/modules.h>
 #include <levin/train/step/automatic_optimization.h>
@@ -78,8 +80,11 @@ void AutomaticOptimization::end_batch(const BatchLoss& loss,
   if (supervised_) {
     total = supervised_->add(loss.report, loss.weight, position);
   }
-  if (total.defined()) {
-    updater_.accumulate(total, loss.weight, position.is_last);
+  if (const at::Tensor root = total.defined() ? total : loss_for_other_ranks();
+      root.defined()) {
+    const GradientWeight later_correction(
+        1, supervised_ ? supervised_->correction() : at::Tensor());
+    updater_.accumulate(root, loss.weight, position.is_last);
   }
 
   if (!position.is_last) {
@@ -143,8 +148,10 @@ Closure AutomaticOptimization::closure_for(const BatchLoss& loss,
     at::Tensor total = supervised_ && report.total().defined()
                            ? supervised_->total_of(report)
                            : report.total();
-    if (total.defined()) {
-      updater_.backward(total);
+    if (const at::Tensor root =
+            total.defined() ? total : loss_for_other_ranks();
+        root.defined()) {
+      updater_.backward(root, loss.weight);
     }
     return total;
   };

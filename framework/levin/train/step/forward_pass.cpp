@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <levin/distributed/sync_batch_norm.h>
 #include <levin/objective/real_rows.h>
 #include <levin/support/modules.h>
 #include <levin/train/step/forward_pass.h>
@@ -23,9 +24,13 @@ Step ForwardPass::run(const StepMethod& method, const Batch& batch) const {
 Step ForwardPass::evaluate(const StepMethod& method, const Batch& batch) const {
   return weighed(method, batch, [&] {
     Batch own = batch;
-    return compiler_.run(
-        {.name = method.name, .step = cursor_.batch_index}, own,
-        [&](const Batch& fields) { return call(method, fields); });
+    return compiler_.run({.name = method.name, .step = cursor_.batch_index},
+                         own, [&](const Batch& fields) {
+                           const SyncBatchNorm synced(module());
+                           Step step = call(method, fields);
+                           end_shared_forward(/*may_be_alone=*/false);
+                           return step;
+                         });
   });
 }
 
@@ -56,8 +61,8 @@ Step ForwardPass::weighed(const StepMethod& method, const Batch& batch,
     if (batch.size() == 1 && trains_batch_norm(module())) {
       error.add_context(
           "this process has a single sample of the batch, which batch norm "
-          "cannot train on. Set drop_last, or choose a batch size that leaves "
-          "each rank two samples of the last batch");
+          "cannot train on. Set drop_last, or on several ranks "
+          "trainer.sync_batchnorm");
     }
     throw;
   }

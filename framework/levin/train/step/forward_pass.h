@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include <levin/compile/compiler.h>
+#include <levin/distributed/shared_batch.h>
 #include <levin/runtime/precision.h>
 #include <levin/train/loop/progress.h>
 #include <levin/train/trainable.h>
@@ -20,15 +21,23 @@ class ForwardPass {
  public:
   ForwardPass(Trainable& model, const Placement& placement,
               const Progress& progress, const Cursor& cursor,
-              Compiler& compiler)
+              Compiler& compiler, const Group& group, bool syncs_batch_norm)
       : model_(model),
         placement_(placement),
         progress_(progress),
         cursor_(cursor),
-        compiler_(compiler) {}
+        compiler_(compiler),
+        group_(group),
+        syncs_batch_norm_(syncs_batch_norm) {}
 
   torch::nn::Module& module() const { return model_.as_module(); }
   const Placement& placement() const { return placement_; }
+
+  /// Keep the result for as long as the batch's steps run, so that their batch
+  /// norms can span the ranks. Every rank must call it.
+  SharedBatch share(const Batch& batch) const {
+    return {group_, batch.size(), syncs_batch_norm_};
+  }
 
   /// The result has a checked weight. If this rank's slice of the batch is
   /// empty, the module is not called and the result is an empty Step.
@@ -51,6 +60,8 @@ class ForwardPass {
   const Cursor& cursor_;
 
   Compiler& compiler_;
+  const Group& group_;
+  bool syncs_batch_norm_;
 };
 
 /// Whether the module returned an empty Step to skip the batch.

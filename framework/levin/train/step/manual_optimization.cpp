@@ -49,6 +49,7 @@ ManualOptimization::~ManualOptimization() {
 }
 
 void ManualOptimization::begin_batch(int64_t samples) {
+  samples_in_step_ = static_cast<double>(samples);
   on_host({"the start of the batch", Timing::kAfter}, [this, samples] {
     batch_samples_ = static_cast<double>(samples);
     sync_->begin_batch(batch_samples_);
@@ -62,7 +63,7 @@ void ManualOptimization::backward(const at::Tensor& loss, bool retain_graph) {
   }
   updater_.options().finite->check(
       loss, "manual_backward: the loss at step {step} is {value}", "");
-  updater_.backward(loss, retain_graph);
+  updater_.backward(loss, samples_in_step_, retain_graph);
 }
 
 void ManualOptimization::step(size_t optimizer, const Closure& closure) {

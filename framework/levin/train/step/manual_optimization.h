@@ -42,6 +42,10 @@ class ManualOptimization final : public Optimization {
   std::shared_ptr<ManualSync> sync_;
   Updater updater_;
   double batch_samples_ = 0;
+
+  /// The same, for the tensor work. A recording may put the call off that sets
+  /// the other.
+  double samples_in_step_ = 0;
 };
 
 }  // namespace levin::detail

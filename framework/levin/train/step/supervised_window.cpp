@@ -9,6 +9,8 @@
 #include <fmt/format.h>
 
 #include <levin/compile/host_calls.h>
+#include <levin/distributed/shared_batch.h>
+#include <levin/distributed/sync_batch_norm.h>
 #include <levin/objective/report_data.h>
 #include <levin/optim/resized_rows.h>
 #include <levin/runtime/precision.h>
@@ -75,6 +77,7 @@ SupervisedWindow::SupervisedWindow(size_t losses,
       totals_(at::zeros({static_cast<int64_t>(losses) + 1},
                         at::device(device).dtype(at::kDouble))),
       scales_(at::ones({static_cast<int64_t>(losses)}, totals_.options())),
+      correction_(at::ones({}, totals_.options())),
       parts_(losses, std::vector<at::Tensor>(parameters.size())) {}
 
 at::Tensor SupervisedWindow::add(const Report& report, double weight,
@@ -91,6 +94,12 @@ at::Tensor SupervisedWindow::add(const Report& report, double weight,
       counts.empty() ? at::Tensor() : at::stack(counts), weight);
 
   if (weight == 0) {
+    for (size_t k = 1; k < parts_.size() && !position.is_last; ++k) {
+      if (const at::Tensor nothing = loss_for_other_ranks();
+          nothing.defined()) {
+        keep_apart(k, nothing, at::ones({}, totals_.options()));
+      }
+    }
     return {};
   }
   if (position.is_last) {
@@ -142,6 +151,9 @@ void SupervisedWindow::count(const at::Tensor& counts, double weight,
   if (counts.defined()) {
     scales_.copy_(divisors(counts).mul(ratios).div(weight));
   }
+  if (SharedBatch::current() != nullptr) {
+    correction_.copy_(ratios[0].pow(position.is_last ? 0 : -1));
+  }
   if (!position.is_first) {
     const at::Tensor change = ratios[0].div(before[0]);
     for (const auto& group : gradient_groups(parameters_)) {
@@ -158,6 +170,7 @@ void SupervisedWindow::count(const at::Tensor& counts, double weight,
 void SupervisedWindow::keep_apart(size_t part, const at::Tensor& value,
                                   const at::Tensor& factor) {
   const NoAutocastGuard no_autocast;
+  const GradientWeight in_sum(1, factor);
   const auto keep = [this, part](const std::vector<at::Tensor>& gradients,
                                  const at::Tensor& given) {
     add_scaled(parts_[part], gradients, given, parameters_);

@@ -30,6 +30,10 @@ class SupervisedWindow {
   /// The same for another evaluation of the window's last batch.
   at::Tensor total_of(const Report& report) const;
 
+  /// What the gradient of that total is still to be multiplied by, apart from a
+  /// factor that is the same on all ranks.
+  const at::Tensor& correction() const { return correction_; }
+
   /// Ends a window whose last batch was not known to be the last.
   void flush();
 
@@ -53,6 +57,7 @@ class SupervisedWindow {
   at::Tensor totals_;
   /// What each loss of the current batch is multiplied by.
   at::Tensor scales_;
+  at::Tensor correction_;
   /// For each parameter, the sum of count * gradient. Part 0 is the
   /// unsupervised total, and part k is loss k.
   std::vector<std::vector<at::Tensor>> parts_;

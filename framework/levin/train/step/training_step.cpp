@@ -1,4 +1,6 @@
 #include <levin/compile/host_calls.h>
+#include <levin/distributed/sync_batch_norm.h>
+#include <levin/support/modules.h>
 #include <levin/train/step/training_step.h>
 
 namespace levin::detail {
@@ -9,16 +11,19 @@ Batch TrainingStep::place(Batch batch) const {
 
 Step TrainingStep::run(Batch& batch, WindowPosition position) const {
   const int variant = (position.is_first ? 1 : 0) + (position.is_last ? 2 : 0);
+  const SharedBatch shared = parts_.forward.share(batch);
   Step step = parts_.compiler.run(
       {.name = "training_step",
        .variant = variant,
        .step = parts_.progress.global_step},
       batch, [&](Batch& fields) { return run_eagerly(fields, position); });
+  shared.catch_up([this] { return buffers_of(parts_.forward.module()); });
   parts_.listener.before_update();  // in case no optimizer has stepped
   return step;
 }
 
 Step TrainingStep::run_eagerly(Batch& batch, WindowPosition position) const {
+  const SyncBatchNorm synced(parts_.forward.module());
   parts_.optimization.begin_batch(batch.size());
 
   Step step = forward(batch);
@@ -58,8 +63,10 @@ Step TrainingStep::forward(Batch& batch) const {
   if (batch.size() > 0) {
     parts_.terms.prepare(batch);
   }
-  return parts_.forward.run({&Trainable::training_step, "training_step"},
-                            batch);
+  Step step =
+      parts_.forward.run({&Trainable::training_step, "training_step"}, batch);
+  end_shared_forward(/*may_be_alone=*/parts_.optimization.is_manual());
+  return step;
 }
 
 double TrainingStep::weight_of(const Step& step) const {
