@@ -95,6 +95,36 @@ TEST_CASE("a pass has each graph once, and shards and resumes") {
   CHECK((shapes.size() == 1) == (kind != "regular"));
 }
 
+TEST_CASE("each rank pads only to about its share of a fixed size") {
+  // Graph 0 has 40 nodes, the next seven have 30, and the other 56 have 2.
+  std::vector<levin::Graph> graphs;
+  for (int64_t i = 0; i < 64; ++i) {
+    const int64_t nodes = i == 0 ? 40 : (i < 8 ? 30 : 2);
+    graphs.push_back(
+        {.nodes = {{"x", torch::ones({nodes, 1})}},
+         .edges = {{"edge_index", torch::zeros({2, 3}, torch::kLong)}}});
+  }
+  const levin::FixedSizeLoader loader(
+      graphs, {.fixed_size_options = levin::FixedSizeOptions{
+                   .num_nodes = 320, .num_edges = 96, .num_graphs = 33}});
+  const auto lengths = [&](int rank, const char* field) {
+    Ids found;
+    for (const Batch& batch :
+         batches_of(loader, {.rank = rank, .world_size = 4})) {
+      found.push_back(batch[field].size(0));
+    }
+    return found;
+  };
+
+  // A quarter, an eighth more, the largest graph and a pad node. The first
+  // slice has 250 nodes, and so takes the whole size.
+  constexpr int64_t kShare = 80 + 10 + 40 + 1;
+  CHECK(lengths(0, "x") == Ids{320, kShare});
+  CHECK(lengths(3, "x") == Ids{kShare, kShare});
+  CHECK(lengths(3, "edges_mask") == Ids{8L * 3, 8L * 3});
+  CHECK(lengths(3, "graphs_mask") == Ids{33, 33});
+}
+
 TEST_CASE("a run on graphs goes on from the middle of an epoch") {
   const auto loader = shuffled_loader(GENERATE("regular", "padded", "packed"));
   const auto fit = [&](const fs::path& root, int steps) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <ATen/ceil_div.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
@@ -100,6 +101,25 @@ std::optional<size_t> Capacity::overflow(const GraphStore& store,
     }
   }
   return std::nullopt;
+}
+
+Capacity Capacity::for_one_of(int ranks, const GraphStore& store) const {
+  const int64_t graphs = at::ceil_div<int64_t>(options.num_graphs - 1, ranks);
+  Capacity share = *this;
+  for (size_t i = 0; i < rows.size() && ranks > 1; ++i) {
+    int64_t largest = 0;
+    for (int64_t graph = 0; graph < store.size; ++graph) {
+      largest = std::max(largest, store.parts[i].count(graph));
+    }
+
+    // The margin is for a slice that happens to get more than its share.
+    const int64_t even = at::ceil_div<int64_t>(rows[i], ranks);
+    const int64_t likely = even + (even / 8) + largest;
+    const int64_t pad_node = store.parts[i].is_edges ? 0 : 1;
+    share.rows[i] =
+        std::min(rows[i], std::min(likely, graphs * largest) + pad_node);
+  }
+  return share;
 }
 
 std::string Capacity::describe_overflow(const GraphStore& store, size_t part,

@@ -24,6 +24,10 @@ struct Capacity {
   std::string describe_overflow(const GraphStore& store, size_t part,
                                 int64_t count) const;
 
+  /// The room for one rank's slice of a batch, which nearly every slice fits.
+  /// It has as many graphs as this one.
+  Capacity for_one_of(int ranks, const GraphStore& store) const;
+
   FixedSizeOptions options;
 
   /// The padded length of each part.

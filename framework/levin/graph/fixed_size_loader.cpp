@@ -40,6 +40,16 @@ int64_t total_at_level(const detail::GraphStore& graphs, bool of_edges) {
   return total;
 }
 
+detail::Ids totals_of(const detail::GraphStore& store, const detail::Ids& ids) {
+  detail::Ids totals(store.parts.size());
+  for (size_t i = 0; i < totals.size(); ++i) {
+    for (const int64_t graph : ids) {
+      totals[i] += store.parts[i].count(graph);
+    }
+  }
+  return totals;
+}
+
 }  // namespace
 
 struct FixedSizeLoader::Data {
@@ -98,10 +108,9 @@ struct FixedSizeLoader::Data {
                         detail::ids_of(sampler.indices(0)));
   }
 
-  /// Trims the graphs until they fit, and returns whether any trimming was
-  /// needed. It runs before the batch is split over the ranks, so the result
-  /// does not depend on their number.
-  bool make_fit(detail::GraphStore& graphs, const detail::Ids& ids,
+  /// Trims the graphs until they fit. It runs before the batch is split over
+  /// the ranks, so the result does not depend on their number.
+  void make_fit(detail::GraphStore& graphs, const detail::Ids& ids,
                 const Pass& pass, int64_t batch) const {
     std::optional<at::Generator> generator;
     while (const auto index = capacity.overflow(graphs, graphs.totals())) {
@@ -116,22 +125,30 @@ struct FixedSizeLoader::Data {
       const int64_t pad_node = part.is_edges ? 0 : 1;
       trim_part(graphs, *index, capacity.rows[*index] - pad_node, *generator);
     }
-    return generator.has_value();
   }
 
-  Batch load(const detail::Ids& ids, const Pass& pass, int64_t batch) {
-    auto graphs = dataset.store().select(ids);
-    if (make_fit(graphs, ids, pass, batch)) {
-      warn_once(pass, "trims graphs that do not fit");
+  /// This rank's graphs. Unless some are trimmed, it copies no others.
+  detail::GraphStore slice_of(const detail::Ids& ids, const Pass& pass,
+                              int64_t batch) {
+    const detail::GraphStore& store = dataset.store();
+    const auto slice = detail::slice_for_rank(std::ssize(ids), pass);
+    if (!capacity.overflow(store, totals_of(store, ids))) {
+      return store.select(std::span(ids).subspan(slice.start, slice.length));
     }
 
-    if (pass.world_size > 1) {
-      const auto slice = detail::slice_for_rank(graphs.size, pass);
-      detail::Ids own(slice.length);
-      std::iota(own.begin(), own.end(), slice.start);
-      graphs = graphs.select(own);
-    }
-    return batch_of(graphs, &capacity, fields);
+    auto graphs = store.select(ids);
+    make_fit(graphs, ids, pass, batch);
+    warn_once(pass, "trims graphs that do not fit");
+    detail::Ids own(slice.length);
+    std::iota(own.begin(), own.end(), slice.start);
+    return graphs.select(own);
+  }
+
+  Batch load(const detail::Ids& ids, const Pass& pass, int64_t batch,
+             const detail::Capacity& of_rank) {
+    const detail::GraphStore graphs = slice_of(ids, pass, batch);
+    const bool fits = !of_rank.overflow(graphs, graphs.totals());
+    return batch_of(graphs, fits ? &of_rank : &capacity, fields);
   }
 
   void warn_once(const Pass& pass, std::string_view what) {
@@ -175,12 +192,14 @@ NextBatch FixedSizeLoader::open(const Pass& pass) const {
                                  plan.skipped, data_->dataset.size()));
   }
   return [data = data_, batches = std::move(plan.batches), pass,
+          of_rank = data_->capacity.for_one_of(pass.world_size,
+                                               data_->dataset.store()),
           next = pass.first_batch]() mutable -> std::optional<Batch> {
     if (next >= std::ssize(batches)) {
       return std::nullopt;
     }
     const int64_t batch = next++;
-    return data->load(batches[batch], pass, batch);
+    return data->load(batches[batch], pass, batch, of_rank);
   };
 }
 

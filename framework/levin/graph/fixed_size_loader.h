@@ -59,8 +59,8 @@ struct PaddingReport {
   Padding padding{};
 };
 
-/// Batches of graphs that all have one shape. Each rank pads its slice of a
-/// batch to that shape.
+/// Batches of graphs that all have one shape. On several ranks, each pads
+/// its slice of a batch to about its share of the nodes and the edges.
 class LEVIN_API FixedSizeLoader : public Loader {
  public:
   explicit FixedSizeLoader(GraphDataset dataset,
