@@ -122,6 +122,7 @@ if(LEVIN_JOIN_SOURCES AND NOT CMAKE_UNITY_BUILD)
   set_source_files_properties(
     levin/support/autograd.cpp levin/support/modules.cpp levin/optim/torch_optimizer.cpp
     levin/models/exported.cpp levin/models/fine_tuning.cpp levin/models/torchscript.cpp
+    levin/models/recompute/saved_tensor_hooks.cpp
     levin/distributed/one_row_batch_norms.cpp levin/distributed/sync_batch_norm.cpp
     levin/runtime/precision.cpp ${module_sources}
     PROPERTIES UNITY_GROUP aten)

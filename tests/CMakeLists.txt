@@ -27,7 +27,7 @@ set(also_simulated
   app/contract app/examples app/stepper own_loop/ callbacks/ compile/masks compile/same_bits compile/staleness
   distributed/accelerator
   graph/examples graph/loaders graph/masked_loss graph/padding graph/peer loggers/mlflow_test loggers/texts losses/ metrics/
-  models/fine_tuning models/training
+  models/fine_tuning models/recompute models/training
   objective/
   optim/optimizers plugins/ runtime/device runtime/guest runtime/precision train/)
 list(JOIN also_simulated "|" also_simulated)

@@ -21,6 +21,7 @@
 #include <levin/models/exported.h>
 #include <levin/models/fine_tuning.h>
 #include <levin/models/onnx.h>
+#include <levin/models/recompute.h>
 #include <levin/optim/gradients.h>
 #include <levin/plugin.h>
 #include <levin/runtime/random_stream.h>

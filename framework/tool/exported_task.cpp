@@ -107,8 +107,9 @@ void check_fields(const Names& fields, const ExportedImpl& net,
 ExportedTask::ExportedTask(const Options& model)
     : options_(options_of_model(model)),
       net_(options_.get<Path>("path"),
-           ExportedOptions{.eval_path =
-                               options_.find<Path>("eval_path").value_or("")}),
+           ExportedOptions{
+               .eval_path = options_.find<Path>("eval_path").value_or(""),
+               .recompute = read_patterns(options_["recompute"])}),
       typical_weight_(at::empty({0}, at::kFloat)),
       fields_(options_.get("inputs", Names{"x"})),
       output_(options_.find<std::string>("output")),

@@ -18,7 +18,8 @@ std::string listed(const std::vector<std::string>& names) {
   return names.size() > kMost ? list + ", ..." : list;
 }
 
-class Muon final : public levin::UpdateRule {
+class Muon final
+    : public levin::Extended<levin::UpdateRule, levin::TensorwiseRule> {
  public:
   static constexpr std::string_view name() { return "muon"; }
   static constexpr std::string_view help() {

@@ -119,6 +119,20 @@ void on_disk() {
                                       {.batch_size = 256, .shuffle = true});
 }
 
+torch::Tensor recomputing(
+    const std::vector<torch::nn::TransformerEncoderLayer>& layers,
+    torch::Tensor hidden, const torch::Tensor& weight) {
+  for (const auto& layer : layers) {
+    hidden = levin::recomputed(layer, hidden);
+  }
+
+  const auto gate = [](const torch::Tensor& x, const torch::Tensor& w) {
+    return x * torch::sigmoid(x.matmul(w));
+  };
+  hidden = levin::recomputed(gate, hidden, weight);
+  return hidden;
+}
+
 void seeking(const std::function<levin::Batch(const std::string&)>& parse) {
   const levin::StreamLoader lines(
       [&](const levin::Pass&, levin::StateDict& position) {

@@ -27,6 +27,9 @@ target_compile_definitions(bench_studies PRIVATE
   CONFIDENCE_PLUGIN="$<TARGET_FILE:confidence>" LEVIN_TOOL="$<TARGET_FILE:levin_tool>")
 add_dependencies(bench_studies confidence levin_installed)
 
+levin_add_benchmark(bench_memory memory_side.cpp)
+target_link_libraries(bench_memory PRIVATE fmt::fmt)
+
 levin_add_benchmark(bench_graph graph_side.cpp)
 
 if(TARGET levin::images)

@@ -12,12 +12,13 @@ from pathlib import Path
 from chart import chart
 from machine import describe_machine, find_jax_python
 from measure import Schedule, measure
+from memory_study import study_memory
 from player import Measurement
 from report import faults, ratios, section, summary
 from row import COMPILED, EAGER, LEVIN_SIDES, Row, Setup
 
-# These compare Levin with itself on the CPU, in studies/.
-STUDIES = ("overhead", "sweep", "scaling")
+# These run on the CPU. All but the last compare Levin with itself, in studies/.
+STUDIES = ("overhead", "sweep", "scaling", "memory")
 
 # Time on a GPU is scarce, so there the sides warm up together and the run has a limit. Each side
 # takes about 1 GiB of the GPU's memory. On the CPU, the pause before a turn outlasts the 0.2 s for
@@ -108,6 +109,16 @@ def draw(measured: list[tuple[Row, list[Measurement]]], path: Path) -> None:
     path.write_text(chart(bars))
 
 
+def run_study(study: str, programs: Path, scratch: Path) -> None:
+    if study == "memory":
+        study_memory(programs)
+        return
+    subprocess.run([programs / "bench_studies", study], cwd=scratch, check=True)
+    if study == "scaling":
+        peer = Path(__file__).resolve().with_name("pandas_peer.py")
+        subprocess.run([sys.executable, peer], cwd=scratch, check=True)
+
+
 def main(arguments: argparse.Namespace, scratch: Path) -> int:
     setup = Setup(
         arguments.device,
@@ -153,10 +164,7 @@ def main(arguments: argparse.Namespace, scratch: Path) -> int:
 
     if len(measured) == len(rows):
         for study in (name for name in names if name in STUDIES):
-            subprocess.run([arguments.programs / "bench_studies", study], cwd=scratch, check=True)
-            if study == "scaling":
-                peer = Path(__file__).resolve().with_name("pandas_peer.py")
-                subprocess.run([sys.executable, peer], cwd=scratch, check=True)
+            run_study(study, arguments.programs, scratch)
     return 1 if found else 0
 
 

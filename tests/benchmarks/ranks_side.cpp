@@ -1,4 +1,4 @@
-// Levin on one or two ranks: bench_ranks WORKLOAD_JSON RANKS ACCUMULATE
+// Levin on one or two ranks: bench_ranks WORKLOAD_JSON TRAINER_JSON
 //
 // Each rank has one thread and the workload's batch size. A step counts once
 // for each rank, so that the times compare throughput.
@@ -36,16 +36,15 @@ class Replica : public levin::Module {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 4) {
-    throw levin::Error("expected a workload and two counts. Use ./dev bench");
+  if (argc != 3) {
+    throw levin::Error("expected a workload and trainer keys. Use ./dev bench");
   }
   const bench::Workload workload(levin::Options::parse(argv[1]));
   levin::Trainer trainer(
       levin::Options::parse(R"({"seed": 0, "trainer": {
         "max_epochs": -1, "threads": 1, "enable_checkpointing": false}})")
           .with("trainer.limit_train_batches", std::to_string(workload.steps))
-          .with("trainer.devices", argv[2])
-          .with("trainer.accumulate_grad_batches", argv[3]));
+          .merged(levin::Options().with("trainer", argv[2])));
 
   const levin::TensorLoader train(
       bench::load_data(workload),

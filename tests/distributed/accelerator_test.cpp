@@ -10,8 +10,12 @@ TEST_CASE("one and two ranks on accelerators end as one on the CPU does") {
   Configs configs = ways_to_train();
   configs.emplace("graphs", scenario("classify_graphs", R"({
       "optimizer": {"name": "sgd", "options": {"lr": 0.1}},
+      "trainer": {"sync_batchnorm": true},
       "metrics": [{"name": "accuracy"}], "model": {"is_padded": true}})"));
   configs.merge(replayable_ways());
+  configs.emplace("normalized", sharded(normalized("{}")));
+  configs.emplace("replayable_normalized", sharded(normalized(R"({
+      "trainer": {"accumulate_grad_batches": 2, "gradient_clip_val": 0.5}})")));
   const Job cpu;
   cpu.run_on(1, configs);
 

@@ -14,6 +14,7 @@ Configs ways_to_normalize() {
           {"windows", windows},
           {"in_turns", windows.with("model.in_turns", "true")},
           {"masked", windows.with("model.way", "masked")},
+          {"recomputed", windows.with("model.way", "recomputed")},
           {"supervised", with_losses},
           {"manual", normalized(R"({"model": {"way": "manual"}})")},
           {"penalty", normalized(R"({"regularizers": [

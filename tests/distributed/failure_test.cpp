@@ -1,6 +1,7 @@
 #include <csignal>
 
-#include "job.h"
+#include "saving.h"
+#include "ways_to_train.h"
 
 using namespace testing;
 
@@ -45,6 +46,25 @@ TEST_CASE("when a rank dies, the others end without waiting for the timeout") {
 
   CHECK(outcomes[victim].status == -SIGKILL);
   for (const int other : {1, 2 - victim}) {
+    check_failed(outcomes[other], "lost the connection to another rank");
+  }
+}
+
+TEST_CASE(
+    "a rank that dies before a sharded or a synced collective hangs none") {
+  const int victim = GENERATE(0, 1);
+  const char* when =
+      GENERATE("after the batch", "before backward", "in a save");
+  CAPTURE(victim, when);
+  Job job;
+  const Options config =
+      with_mishap(saving_in(job.folder / "runs", sharded(normalized("{}"))),
+                  victim, 9, "kill")
+          .with("model.mishaps[0].when", when);
+  const auto outcomes = job.launch(3, {{"death", config}});
+
+  CHECK(outcomes[victim].status == -SIGKILL);
+  for (const int other : {2, 1 - victim}) {
     check_failed(outcomes[other], "lost the connection to another rank");
   }
 }

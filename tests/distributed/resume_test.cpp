@@ -1,29 +1,11 @@
 #include <array>
 #include <csignal>
 
-#include <levin/train/checkpoint/checkpoint_file.h>
-
-#include "job.h"
+#include "saving.h"
 
 using namespace testing;
 
 namespace {
-
-/// Writes its log and checkpoints to `root`, and goes on from what is there.
-Options saving_to(const fs::path& root, std::string_view more = "{}") {
-  return scenario("classify", R"({
-    "trainer": {"max_epochs": 3, "logger": "csv", "enable_checkpointing": true,
-                "log_every_n_steps": 1, "resume": "auto"},
-    "metrics": [{"name": "accuracy"}]})")
-      .with("trainer.default_root_dir", root.string())
-      .merged(json(more));
-}
-
-int64_t saved_step(const fs::path& root) {
-  return levin::detail::read_checkpoint(root /
-                                        "version_0/checkpoints/last.ckpt")
-      .state.integer("progress/global_step");
-}
 
 int64_t count_in(const fs::path& folder) {
   return std::distance(fs::directory_iterator(folder), {});
@@ -94,9 +76,12 @@ TEST_CASE("a run on two ranks resumes to the same bits") {
     "regularizers": [{"name": "baseline"}],
     "callbacks": [{"name": "model_checkpoint", "options": {"every_n_train_steps": 3}}],
     "model": {"way": "noisy"}})";
+  const char* shards = GENERATE("false", "true");
   Job job;
-  const Options whole = saving_to(job.folder / "unbroken", kNoisy);
-  const Options broken = saving_to(job.folder / "broken", kNoisy);
+  const Options whole = saving_to(job.folder / "unbroken", kNoisy)
+                            .with("trainer.shard_optimizer", shards);
+  const Options broken = saving_to(job.folder / "broken", kNoisy)
+                             .with("trainer.shard_optimizer", shards);
 
   const auto first =
       job.launch(2, {{"a", whole}, {"b", with_mishap(broken, 1, 5, "term")}});
@@ -140,13 +125,14 @@ TEST_CASE(
                {"name": "focal", "options": {"ignore_index": 1}}],
     "metrics": [], "model": {"resizes": true}})";
   Job job;
-  const Options broken = saving_to(job.folder / "broken", kCounted);
+  const Options broken =
+      saving_to(job.folder / "broken", kCounted)
+          .with("trainer.shard_optimizer", GENERATE("false", "true"));
   const auto first =
       job.launch(3, {{"a", saving_to(job.folder / "unbroken", kCounted)},
                      {"b", with_mishap(broken, 1, 2, "throw")}});
   REQUIRE(first[1].status == 1);
-  const auto saved = levin::detail::read_checkpoint(
-      job.folder / "broken/version_0/checkpoints/last.ckpt");
+  const auto saved = last_checkpoint(job.folder / "broken");
   REQUIRE(saved.state.integer("progress/batches_in_window") == 1);
   REQUIRE(saved.weights.tensor("codes").size(0) == 3);
 

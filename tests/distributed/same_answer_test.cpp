@@ -91,11 +91,13 @@ TEST_CASE(
 
 TEST_CASE("masked graphs train alike on any ranks, with or without padding") {
   const Options regular = scenario("classify_graphs", R"({
-    "trainer": {"max_epochs": 2, "accumulate_grad_batches": 2},
+    "trainer": {"max_epochs": 2, "accumulate_grad_batches": 2, "sync_batchnorm": true},
     "optimizer": {"name": "sgd", "options": {"lr": 0.1}},
     "metrics": [{"name": "accuracy"}]})");
+  const Options padded = regular.with("model.is_padded", "true");
   const Configs configs = {{"regular", regular},
-                           {"padded", regular.with("model.is_padded", "true")}};
+                           {"padded", padded},
+                           {"both", compiled(sharded(padded))}};
   const Job alone;
   const Job job;
   alone.run_on(1, configs);
@@ -105,6 +107,7 @@ TEST_CASE("masked graphs train alike on any ranks, with or without padding") {
   check_same_end(wanted, alone.seen("padded", 0), 1e-10);
   check_same_end(wanted, job.seen("regular", 2), 1e-10);
   check_same_end(wanted, job.seen("padded", 2), 1e-10);
+  check_same_end(wanted, job.seen("both", 1), 1e-10);
 }
 
 TEST_CASE("gradients travel during backward, once in a window") {

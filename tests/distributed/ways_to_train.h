@@ -42,6 +42,10 @@ inline Options normalized(std::string_view more) {
       .merged(json(more));
 }
 
+inline Options sharded(const Options& config) {
+  return config.with("trainer.shard_optimizer", "true");
+}
+
 inline Options compiled(const Options& config) {
   return config.with("trainer.compile", "strict");
 }

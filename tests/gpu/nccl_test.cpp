@@ -24,6 +24,8 @@ TEST_CASE("a GPU's tensors travel over NCCL") {
       transport->all_reduce(values, reduction)();
     }
     transport->broadcast(values, 0);
+    transport->reduce_scatter(values.unsqueeze(0))();
+    transport->all_gather_rows(values.unsqueeze(0))();
     CHECK(transport->all_gather(values).equal(wanted.unsqueeze(0)));
   }
 

@@ -1,30 +1,13 @@
 // What a whole training step costs a device.
 #include "compile/twins.h"
 #include "simulated_device/counts.h"
+#include "simulated_device/everything_on.h"
 
 using namespace testing;
 using simulated::Counts;
 using simulated::counts_of;
 
 namespace {
-
-Options with_everything_on() {
-  return quiet(R"({
-    "trainer": {"precision": "16-mixed", "gradient_clip_val": 0.1,
-                "log_every_n_steps": 10},
-    "regularizers": [{"name": "l2"}, {"name": "l1", "weight":
-        {"name": "warmup", "options": {"steps": 50, "to": 0.1}}}],
-    "metrics": [{"name": "accuracy", "on_step": true}, {"name": "f1"}],
-    "callbacks": [{"name": "ema"}]})");
-}
-
-void log_in_step(Probe& probe) {
-  probe.step = [](Probe& model, const Batch& batch) {
-    Step step = model.classify(batch);
-    model.log("largest", step.output.amax(), {.on_epoch = true});
-    return step;
-  };
-}
 
 std::string listed(const Counts& counts) {
   std::string text;

@@ -22,7 +22,8 @@ TEST_CASE(
   const Project project;
   output_of(project.levin(
       {"fit", GENERATE("--trainer.devices=1", "--trainer.devices=2",
-                       "--trainer.compile=strict")}));
+                       "--trainer.compile=strict",
+                       "--model.options.recompute=body")}));
   const StateDict wanted = from_pytorch("trained");
   check_close(project.exported(), wanted, 1e-6);
 

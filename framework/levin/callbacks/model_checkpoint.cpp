@@ -228,6 +228,7 @@ class ModelCheckpoint final : public Monitor {
     }
 
     is_rank_due_ = false;
+    input.wait_for_files();
     forget_deleted_files(input);
     const bool is_full = top_k_ > 0 && std::ssize(kept_) >= top_k_;
     if (std::exchange(ranked_step_, input.progress.global_step) ==

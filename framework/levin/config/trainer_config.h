@@ -64,6 +64,7 @@ struct TrainerConfig {
       keys.get<int64_t>("log_every_n_steps", 50, kFromZero);
   std::vector<Options> logger = read_loggers(keys, "logger", is_trainer);
   bool enable_checkpointing = keys.get("enable_checkpointing", is_trainer);
+  bool checkpoint_in_background = keys.get("checkpoint_in_background", false);
   bool enable_progress_bar = keys.get("enable_progress_bar", is_trainer);
   bool enable_model_summary = keys.get("enable_model_summary", is_trainer);
 
@@ -100,6 +101,9 @@ struct TrainerConfig {
                             {.low = 0, .high = 2e6, .excludes_low = true});
   double bucket_cap_mb = keys.get("bucket_cap_mb", 4.0, Range::between(0, 1e6));
   bool sync_batchnorm = keys.get("sync_batchnorm", false);
+  bool shard_optimizer = keys.get("shard_optimizer", false);
+  std::string gradient_compression =
+      keys.choice("gradient_compression", {"none", "bf16"});
 
   /// False if the config sets no limit of any kind, not even -1 epochs.
   bool has_limit =

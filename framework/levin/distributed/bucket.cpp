@@ -3,6 +3,8 @@
 #include <utility>
 
 #include <ATen/ScalarOps.h>
+#include <ATen/ceil_div.h>
+#include <ATen/ops/empty_strided.h>
 #include <ATen/ops/mul.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
@@ -12,41 +14,66 @@
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/distributed/bucket.h>
+#include <levin/distributed/pieces.h>
 
 namespace levin::detail {
 
+namespace {
+
+/// At least float32, since a weighted sum would overflow float16 and lose too
+/// much precision in bfloat16.
+at::ScalarType exact_type(const at::Tensor& parameter) {
+  return c10::promoteTypes(parameter.scalar_type(), at::kFloat);
+}
+
+void write_scaled(const at::Tensor& from, double factor, at::Tensor into) {
+  if (factor == 0) {
+    into.zero_();
+  } else if (from.dtype() != into.dtype() &&
+             from.itemsize() <= into.itemsize()) {
+    into.copy_(from).mul_(factor);
+  } else {
+    at::mul_out(into, from, at::native::wrapped_scalar_tensor(factor));
+  }
+}
+
+}  // namespace
+
 std::vector<Bucket> Bucket::partition(const NamedTensors& parameters,
-                                      int64_t most_bytes) {
+                                      const SyncOptions& options,
+                                      const Group& group) {
   std::vector<Bucket> buckets;
   const auto tensors = without_repeats(parameters).values();
   for (const at::Tensor& parameter : std::views::reverse(tensors)) {
     if (!parameter.is_floating_point() && !parameter.is_complex()) {
       continue;
     }
-    // Buckets are at least float32, since a weighted sum would overflow float16
-    // and lose too much precision in bfloat16.
-    const auto type = c10::promoteTypes(parameter.scalar_type(), at::kFloat);
-    const bool is_frozen = !parameter.requires_grad();
+    const at::Tensor piece =
+        options.piece_of ? options.piece_of(parameter) : at::Tensor();
+    const at::ScalarType type = exact_type(parameter);
+    const Kind kind{
+        .type = options.compresses && type == at::kFloat ? at::kBFloat16 : type,
+        .device = parameter.device(),
+        .is_frozen = !parameter.requires_grad(),
+        .is_scattered = piece.defined()};
 
     const auto open = std::ranges::find_if(buckets, [&](const Bucket& bucket) {
-      return bucket.options_.dtype() == type &&
-             bucket.options_.device() == parameter.device() &&
-             bucket.is_frozen_ == is_frozen &&
-             std::cmp_less(bucket.length_ * c10::elementSize(type), most_bytes);
+      return bucket.kind_ == kind &&
+             std::cmp_less(
+                 bucket.rows() * bucket.length_ * c10::elementSize(kind.type),
+                 options.bucket_bytes);
     });
-    (open != buckets.end()
-         ? *open
-         : buckets.emplace_back(
-               at::TensorOptions(parameter.device()).dtype(type), is_frozen))
-        .add(parameter);
+    (open != buckets.end() ? *open : buckets.emplace_back(kind, group))
+        .add(parameter, piece);
   }
   return buckets;
 }
 
-void Bucket::add(const at::Tensor& parameter) {
+void Bucket::add(const at::Tensor& parameter, const at::Tensor& piece) {
   // Optimizers want a gradient that is laid out like its parameter.
   slots_.push_back(
       {.parameter = parameter,
+       .piece = piece,
        .offset = length_,
        .sizes = c10::DimVector(parameter.sizes()),
        .strides = parameter.is_non_overlapping_and_dense()
@@ -54,22 +81,27 @@ void Bucket::add(const at::Tensor& parameter) {
                       : c10::contiguous_strides(parameter.sizes())});
 
   constexpr int64_t kAlignment = 16;  // elements, for vector instructions
-  length_ += (parameter.numel() + kAlignment - 1) / kAlignment * kAlignment;
+  length_ += at::round_up(
+      piece_length(parameter.numel(), static_cast<int>(rows())), kAlignment);
 }
 
 void Bucket::allocate() {
   if (flat_.defined()) {
     return;
   }
-  flat_ = at::zeros({length_ + metadata_size_}, options_);
+  flat_ = at::zeros({(rows() * length_) + metadata_size_},
+                    at::device(kind_.device).dtype(kind_.type));
   for (Slot& slot : slots_) {
-    slot.view = flat_.as_strided(slot.sizes, slot.strides, slot.offset);
+    slot.view =
+        kind_.is_scattered
+            ? table()[group_.rank()].narrow(0, slot.offset, slot.piece.numel())
+            : flat_.as_strided(slot.sizes, slot.strides, slot.offset);
   }
 }
 
 bool Bucket::can_carry_metadata() const {
-  return options_.device().is_cpu() &&
-         c10::isFloatingType(options_.dtype().toScalarType());
+  return kind_.device.is_cpu() && !kind_.is_scattered &&
+         (kind_.type == at::kFloat || kind_.type == at::kDouble);
 }
 
 void Bucket::reserve_metadata(int64_t count) {
@@ -97,15 +129,23 @@ void Bucket::pack(double factor) {
     }
     slot.packed = gradient;
     slot.packed_version = gradient.defined() ? gradient._version() : 0;
+    pack(slot, gradient, gradient.defined() ? factor : 0);
+  }
+}
 
-    if (!gradient.defined() || factor == 0) {
-      slot.view.zero_();
-    } else if (gradient.is_sparse() || gradient.dtype() != flat_.dtype()) {
-      slot.view.copy_(gradient.to_dense()).mul_(factor);
-    } else {
-      at::mul_out(slot.view, gradient,
-                  at::native::wrapped_scalar_tensor(factor));
-    }
+void Bucket::pack(const Slot& slot, const at::Tensor& gradient,
+                  double factor) const {
+  at::Tensor dense = factor == 0 ? slot.parameter : gradient.to_dense();
+  if (!kind_.is_scattered) {
+    write_scaled(dense, factor, slot.view);
+    return;
+  }
+  if (factor != 0 && !dense.strides().equals(slot.strides)) {
+    dense = at::empty_strided(slot.sizes, slot.strides, dense.options())
+                .copy_(dense);
+  }
+  for (const TableBlock& block : table_blocks(dense, table(), slot.offset)) {
+    write_scaled(block.of_whole, factor, block.of_table);
   }
 }
 
@@ -117,8 +157,10 @@ bool Bucket::is_stale() const {
   });
 }
 
-void Bucket::start_sum(Collectives& collectives) {
-  wait_ = collectives.all_reduce(flat_, Reduction::kSum);
+void Bucket::start_sum() {
+  Collectives& collectives = *group_.collectives();
+  wait_ = kind_.is_scattered ? collectives.reduce_scatter(table())
+                             : collectives.all_reduce(flat_, Reduction::kSum);
 }
 
 void Bucket::wait() {
@@ -127,16 +169,44 @@ void Bucket::wait() {
   }
 }
 
-void Bucket::unpack(double factor, const std::vector<bool>& present) {
-  const c10::NoGradGuard no_grad;
-  if (std::ranges::count(present, true) > 0) {
-    flat_.mul_(factor);
+at::Tensor Bucket::whole_gradient(const Slot& slot) const {
+  at::Tensor whole =
+      at::empty_strided(slot.sizes, slot.strides, flat_.options());
+  for (const TableBlock& block : table_blocks(whole, table(), slot.offset)) {
+    block.of_whole.copy_(block.of_table);
   }
+  return whole;
+}
+
+void Bucket::unpack(double factor, const std::vector<bool>& present,
+                    bool wants_whole) {
+  const c10::NoGradGuard no_grad;
+  const bool is_gathered = kind_.is_scattered && wants_whole;
+  const bool is_compressed = kind_.type == at::kBFloat16;
+  if (std::ranges::count(present, true) > 0) {
+    if (!is_compressed) {
+      table()[kind_.is_scattered ? group_.rank() : 0].mul_(factor);
+    }
+    if (is_gathered) {
+      group_.collectives()->all_gather_rows(table())();
+    }
+  }
+
   for (size_t i = 0; i < slots_.size(); ++i) {
     Slot& slot = slots_[i];
     slot.packed.reset();
-    slot.parameter.mutable_grad() =
-        present[i] ? slot.view.to(slot.parameter.scalar_type()) : at::Tensor();
+    slot.parameter.mutable_grad().reset();
+    if (kind_.is_scattered) {
+      slot.piece.mutable_grad().reset();
+    }
+    if (present[i]) {
+      const at::Tensor sum = is_gathered ? whole_gradient(slot) : slot.view;
+      const at::Tensor& holder =
+          kind_.is_scattered && !wants_whole ? slot.piece : slot.parameter;
+      holder.mutable_grad() =
+          (is_compressed ? sum.to(at::kFloat).mul_(factor) : sum)
+              .to(slot.parameter.scalar_type());
+    }
   }
 }
 

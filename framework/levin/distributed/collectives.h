@@ -27,6 +27,12 @@ class Collectives {
   /// A matrix with each rank's elements as a row.
   virtual at::Tensor all_gather(const at::Tensor& tensor) = 0;
 
+  /// Both work in place, on a matrix with a row for each rank. The first leaves
+  /// this rank's row with its sum over the ranks, and spoils the other rows.
+  /// The second fills the other rows with those of their ranks.
+  virtual Wait reduce_scatter(const at::Tensor& rows) = 0;
+  virtual Wait all_gather_rows(const at::Tensor& rows) = 0;
+
   /// `ranks` is sorted and holds this rank.
   virtual std::shared_ptr<Collectives> subgroup(
       const std::vector<int>& ranks) = 0;

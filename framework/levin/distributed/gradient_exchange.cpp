@@ -4,6 +4,7 @@
 
 #include <ATen/ops/zeros.h>
 
+#include <levin/core/tensors.h>
 #include <levin/distributed/gradient_exchange.h>
 #include <levin/support/autograd.h>
 
@@ -18,16 +19,16 @@ using WeightPieces = std::array<uint16_t, 4>;
 }  // namespace
 
 GradientExchange::GradientExchange(Group group, const NamedTensors& parameters,
-                                   int64_t bucket_bytes)
+                                   const SyncOptions& options)
     : group_(std::move(group)) {
-  auto buckets = Bucket::partition(parameters, bucket_bytes);
+  auto buckets = Bucket::partition(parameters, options, group_);
   std::ranges::stable_partition(buckets, &Bucket::is_frozen);
   if (buckets.empty() || buckets.back().is_frozen() ||
       !buckets.back().can_carry_metadata()) {
-    buckets.emplace_back(at::kFloat, /*is_frozen=*/false);
+    buckets.emplace_back(Bucket::Kind{.type = at::kFloat}, group_);
   }
 
-  metadata_size_ = group_.size() * std::ssize(WeightPieces());
+  metadata_size_ = 1 + (group_.size() * std::ssize(WeightPieces()));
   for (Bucket& bucket : buckets) {
     metadata_size_ += 1 + std::ssize(bucket);
     const bool is_expected = !bucket.is_frozen();
@@ -35,6 +36,15 @@ GradientExchange::GradientExchange(Group group, const NamedTensors& parameters,
         {.bucket = std::move(bucket), .is_expected = is_expected});
   }
   states_.back().bucket.reserve_metadata(metadata_size_);
+
+  for (const auto& parameter : without_repeats(parameters)) {
+    const at::Tensor piece =
+        options.piece_of ? options.piece_of(parameter.value()) : at::Tensor();
+    const at::Tensor& holder = piece.defined() ? piece : parameter.value();
+    (piece.defined() ? scattered_.pieces : scattered_.wholes)
+        .insert(parameter.key(), holder);
+    scattered_.all.insert(parameter.key(), holder);
+  }
 }
 
 void GradientExchange::listen(double factor) {
@@ -86,13 +96,14 @@ void GradientExchange::send_next(double factor) {
   BucketState& state = states_[next_++];
   if (state.is_expected) {
     state.bucket.pack(factor);
-    state.bucket.start_sum(*group_.collectives());
+    state.bucket.start_sum();
   }
 }
 
 at::Tensor GradientExchange::write_metadata(const GradientShare& share) const {
   auto metadata = at::zeros({metadata_size_}, at::kFloat);
   float* next = metadata.data_ptr<float>();
+  *next++ = share.is_watched ? 1 : 0;
   for (int rank = 0; rank < group_.size(); ++rank) {
     const double known = rank == group_.rank() ? share.weight : 0;
     next = std::ranges::copy(std::bit_cast<WeightPieces>(known), next).out;
@@ -113,6 +124,7 @@ GradientExchange::Summary GradientExchange::read_metadata(
     const at::Tensor& metadata) const {
   Summary summary;
   const float* next = metadata.const_data_ptr<float>();
+  summary.is_watched = *next++ != 0;
   for (int rank = 0; rank < group_.size(); ++rank) {
     WeightPieces pieces;
     for (uint16_t& piece : pieces) {
@@ -141,7 +153,7 @@ void GradientExchange::finish(const GradientShare& share) {
   Bucket& last = states_.back().bucket;
   last.pack(factor);
   last.metadata().copy_(write_metadata(share));
-  last.start_sum(*group_.collectives());
+  last.start_sum();
   for (BucketState& state : states_) {
     state.bucket.wait();
   }
@@ -152,15 +164,17 @@ void GradientExchange::finish(const GradientShare& share) {
     const bool is_needed = std::ranges::count(summary.present[i], true) > 0;
     if (is_needed && (!state.is_expected || summary.is_stale[i])) {
       state.bucket.pack(factor);
-      state.bucket.start_sum(*group_.collectives());
+      state.bucket.start_sum();
     }
     state.is_expected = is_needed;
   }
 
   for (size_t i = 0; i < states_.size(); ++i) {
     states_[i].bucket.wait();
-    states_[i].bucket.unpack(1 / summary.weight, summary.present[i]);
+    states_[i].bucket.unpack(1 / summary.weight, summary.present[i],
+                             summary.is_watched);
   }
+  is_scattered_ = !summary.is_watched && !scattered_.pieces.is_empty();
 }
 
 }  // namespace levin::detail

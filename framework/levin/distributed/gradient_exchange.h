@@ -16,15 +16,20 @@ namespace levin::detail {
 /// metadata: each rank's weight, which gradients exist, and which buckets
 /// changed after they were sent. So a small model needs a single collective. If
 /// the metadata shows that a needed bucket was skipped or is stale, that bucket
-/// is sent afterwards.
+/// is sent afterwards. The buckets of a sharded optimizer are reduce-scattered,
+/// and are only gathered again if a rank wants to look at them.
 class GradientExchange {
  public:
   GradientExchange(Group group, const NamedTensors& parameters,
-                   int64_t bucket_bytes);
+                   const SyncOptions& options);
 
   void listen(double factor);
   void stop_listening();
   void finish(const GradientShare& share);
+
+  const ScatteredGradients* scattered() const {
+    return is_scattered_ ? &scattered_ : nullptr;
+  }
 
  private:
   struct BucketState {
@@ -44,6 +49,7 @@ class GradientExchange {
   /// The metadata, decoded after it has been summed over the ranks.
   struct Summary {
     double weight = 0;
+    bool is_watched = false;
     std::vector<bool> is_stale;              // by bucket
     std::vector<std::vector<bool>> present;  // by bucket and slot
   };
@@ -56,6 +62,9 @@ class GradientExchange {
   Group group_;
   std::vector<BucketState> states_;  // the last one carries the metadata
   int64_t metadata_size_ = 0;
+
+  ScatteredGradients scattered_;
+  bool is_scattered_ = false;
 
   std::mutex mutex_;  // autograd has a thread for each device
   bool is_listening_ = false;

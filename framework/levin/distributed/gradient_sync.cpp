@@ -6,15 +6,15 @@
 namespace levin::detail {
 
 GradientSync::GradientSync(const Group& group, const NamedTensors& parameters,
-                           int64_t bucket_bytes)
-    : group_(group), parameters_(parameters), bucket_bytes_(bucket_bytes) {
+                           SyncOptions options)
+    : group_(group), parameters_(parameters), options_(std::move(options)) {
   GradientSync::follow_resize();
 }
 
 void GradientSync::follow_resize() {
   if (group_.size() > 1) {
     exchange_ =
-        std::make_unique<GradientExchange>(group_, parameters_, bucket_bytes_);
+        std::make_unique<GradientExchange>(group_, parameters_, options_);
   }
 }
 
@@ -30,6 +30,10 @@ void GradientSync::after_backward() {
   if (exchange_) {
     exchange_->stop_listening();
   }
+}
+
+const ScatteredGradients* GradientSync::scattered() const {
+  return exchange_ ? exchange_->scattered() : nullptr;
 }
 
 void GradientSync::finish(const GradientShare& share) {

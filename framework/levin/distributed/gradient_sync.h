@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include <levin/core/group.h>
@@ -14,9 +15,33 @@ namespace levin::detail {
 struct GradientShare {
   double factor = 0;
   double weight = 0;
+
+  /// Whether anything but the optimizer will look at the mean gradients.
+  bool is_watched = false;
 };
 
-constexpr int64_t kDefaultBucketBytes = int64_t{4} << 20;
+struct SyncOptions {
+  int64_t bucket_bytes = int64_t{4} << 20;
+
+  /// Whether float32 gradients travel as bfloat16.
+  bool compresses = false;
+
+  /// The stand-in for this rank's piece of a parameter, if the optimizer takes
+  /// only that. The other ranks' parts of the gradient are then not needed.
+  std::function<at::Tensor(const at::Tensor& parameter)> piece_of{};
+};
+
+/// The tensors that hold a rank's gradients once they have been scattered.
+struct ScatteredGradients {
+  /// Each rank has other parts of these.
+  NamedTensors pieces;
+
+  /// All ranks have these alike.
+  NamedTensors wholes;
+
+  /// Both, in the order of the parameters.
+  NamedTensors all;
+};
 
 /// Turns each rank's gradients into their weighted mean over all ranks.
 class GradientReducer {
@@ -32,6 +57,9 @@ class GradientReducer {
   /// gradient if no rank has one for it.
   virtual void finish(const GradientShare& share) = 0;
 
+  /// Null if finish() has left all gradients with their parameters.
+  virtual const ScatteredGradients* scattered() const { return nullptr; }
+
   /// Every rank calls it once a parameter has got another shape.
   virtual void follow_resize() = 0;
 };
@@ -43,18 +71,19 @@ class GradientSync final : public GradientReducer {
  public:
   /// `parameters` must outlive it.
   GradientSync(const Group& group, const NamedTensors& parameters,
-               int64_t bucket_bytes = kDefaultBucketBytes);
+               SyncOptions options = {});
   ~GradientSync() override;
 
   void before_last_backward(double factor) override;
   void after_backward() override;
   void finish(const GradientShare& share) override;
+  const ScatteredGradients* scattered() const override;
   void follow_resize() override;
 
  private:
   Group group_;
   const NamedTensors& parameters_;
-  int64_t bucket_bytes_;
+  SyncOptions options_;
   std::unique_ptr<GradientExchange> exchange_;  // null in a group of one
 };
 

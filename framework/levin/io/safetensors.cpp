@@ -17,6 +17,7 @@
 #include <levin/io/raw_array.h>
 #include <levin/io/safetensors.h>
 #include <levin/io/stored_array.h>
+#include <levin/support/deferred_tensor.h>
 #include <levin/support/file.h>
 #include <levin/support/text.h>
 
@@ -140,10 +141,16 @@ std::string make_header(const TensorFile& contents, const Names& order) {
 }
 
 at::Tensor as_stored(const at::Tensor& tensor) {
-  return tensor.to_dense().cpu().resolve_conj().resolve_neg().contiguous();
+  return with_values(tensor)
+      .to_dense()
+      .cpu()
+      .resolve_conj()
+      .resolve_neg()
+      .contiguous();
 }
 
-/// A tensor that is strided or on a device is copied, but only one at a time.
+/// A tensor that is strided, deferred or on a device is copied, but only one at
+/// a time.
 void write_tensors(const StateDict& tensors, const Names& order,
                    const Sink& sink) {
   for (const auto& name : order) {
@@ -419,13 +426,18 @@ bool fits_safetensors(const at::Tensor& tensor) {
 }
 
 void write_safetensors(const fs::path& path, const TensorFile& contents) {
+  stage_safetensors(path, contents)->commit();
+}
+
+std::unique_ptr<AtomicFile> stage_safetensors(const fs::path& path,
+                                              const TensorFile& contents) {
   TensorFile stamped = contents;
   stamped.metadata[kChecksumKey] = kNoChecksumYet;
   const Names order = storage_order(stamped.tensors);
   std::string header = make_header(stamped, order);
 
-  AtomicFile output(path);
-  const Sink to_file = std::bind_front(&File::write, &output.file());
+  auto output = std::make_unique<AtomicFile>(path);
+  const Sink to_file = std::bind_front(&File::write, &output->file());
   if (AtomicFile::is_stream(path)) {
     // There is no way back to the header, so the checksum is taken first.
     const std::string checksum = file_checksum(header, stamped.tensors, order);
@@ -433,11 +445,11 @@ void write_safetensors(const fs::path& path, const TensorFile& contents) {
         header.replace(checksum_position(header), checksum.size(), checksum));
     write_tensors(stamped.tensors, order, to_file);
   } else {
-    output.file().write_at(
+    output->file().write_at(
         checksum_position(header),
         file_checksum(header, stamped.tensors, order, to_file));
   }
-  output.commit();
+  return output;
 }
 
 TensorFile read_safetensors(const fs::path& path, EditedFile edited,

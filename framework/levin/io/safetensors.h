@@ -4,11 +4,13 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include <levin/core/api.h>
 #include <levin/core/state_dict.h>
+#include <levin/support/file.h>
 
 namespace levin::detail {
 
@@ -26,6 +28,10 @@ bool fits_safetensors(const at::Tensor& tensor);
 /// of the whole file to the metadata.
 LEVIN_API void write_safetensors(const std::filesystem::path& path,
                                  const TensorFile& contents);
+
+/// The same, but the file only appears once the result is committed.
+std::unique_ptr<AtomicFile> stage_safetensors(const std::filesystem::path& path,
+                                              const TensorFile& contents);
 
 /// The CRC-32 of a tensor's elements, in hexadecimal.
 std::string checksum_of(const at::Tensor& tensor);

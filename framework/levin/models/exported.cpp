@@ -8,6 +8,7 @@
 #include <levin/models/layers.h>
 #include <levin/models/model_file.h>
 #include <levin/support/modules.h>
+#include <levin/support/name_patterns.h>
 
 namespace levin {
 namespace detail {
@@ -57,9 +58,39 @@ void register_tensors(ExportedLayer& root, const ModelFile& file) {
   }
 }
 
+void mark_recomputed(ModelFile& file, const Names& patterns) {
+  if (!file.computation->can_recompute()) {
+    throw Error(
+        file.path.string() +
+        ": recompute needs a .pt2 file. Wrap the whole of a TorchScript "
+        "model in levin::recomputed");
+  }
+  Names names;
+  for (const ModelLayer& layer : std::span(file.layers).subspan(1)) {
+    names.push_back(layer.name);
+  }
+  check_patterns(patterns, names, file.path.string() + ": recompute",
+                 "submodule");
+
+  std::map<std::string, int> numbers;
+  for (const ModelLayer& layer : file.layers) {
+    int number = kNotRecomputed;
+    for (std::string name = layer.name; !name.empty();
+         name = split_last_name(name).first) {
+      if (matches_any(name, patterns)) {
+        number = numbers.try_emplace(name, numbers.size()).first->second;
+      }
+    }
+    file.recomputed_with.push_back(number);
+  }
+}
+
 std::vector<ModelFile> read_model_files(const std::filesystem::path& path,
                                         const ExportedOptions& options) {
   std::vector<ModelFile> files = {read_model_file(path)};
+  if (!options.recompute.empty()) {
+    mark_recomputed(files.front(), options.recompute);
+  }
   if (options.eval_path.empty()) {
     return files;
   }
@@ -117,7 +148,8 @@ class BoundModel {
   Batch run(const std::vector<at::Tensor>& inputs) {
     check_call(inputs);
 
-    ModelState state{.saved_type = file_.saved_type,
+    ModelState state{.recomputed_with = file_.recomputed_with,
+                     .saved_type = file_.saved_type,
                      .current_type = file_.saved_type};
     if (const at::Tensor weight = file_.typical_weight(); weight.defined()) {
       state.device = weight.device();

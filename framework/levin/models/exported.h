@@ -41,6 +41,10 @@ struct ExportedOptions {
   /// The same model, exported in eval mode. It then runs whenever the module is
   /// in eval mode, for models whose code differs between the modes.
   std::filesystem::path eval_path{};
+
+  /// Shell patterns for submodules, such as "layers.*". The activations inside
+  /// each outermost match are computed again in the backward pass.
+  std::vector<std::string> recompute{};
 };
 
 class LEVIN_API ExportedImpl : public detail::ExportedLayer {

@@ -20,6 +20,9 @@ struct ModelLayer {
   std::string type;
 };
 
+/// For a layer whose activations are kept.
+constexpr int kNotRecomputed = -1;
+
 struct ModelTensor {
   enum class Kind : uint8_t {
     kParameter,
@@ -44,6 +47,7 @@ struct ModelState {
   /// These follow ModelFile's tensors and layers.
   std::vector<at::Tensor> tensors{};
   std::vector<bool> is_training{};
+  std::vector<int> recomputed_with{};
 
   at::Device device = at::kCPU;
 
@@ -72,6 +76,9 @@ class Computation {
   virtual Batch run(const std::vector<at::Tensor>& inputs,
                     const ModelState& state) const = 0;
 
+  /// Whether it heeds ModelState::recomputed_with.
+  virtual bool can_recompute() const { return false; }
+
   /// Only the first call for each mode has an effect.
   void warn_about_mode(bool is_training,
                        const std::filesystem::path& file) const;
@@ -87,6 +94,11 @@ struct ModelFile {
 
   /// The root comes first. Any other layer that has no tensor may be missing.
   std::vector<ModelLayer> layers{};
+
+  /// For each layer, a number that it shares with those that are recomputed
+  /// together with it. It is empty if there are none.
+  std::vector<int> recomputed_with{};
+
   std::vector<ModelTensor> tensors{};
   std::vector<ModelInput> inputs{};
   std::shared_ptr<const Computation> computation{};

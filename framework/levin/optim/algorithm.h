@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include <levin/core/group.h>
 #include <levin/core/state_dict.h>
 
 namespace torch::optim {
@@ -62,6 +63,18 @@ class Algorithm {
   /// Whether it could as well be given the parameters in pieces.
   virtual bool is_elementwise() const { return false; }
 
+  /// Divides the work and the state among the ranks, as far as it can. Returns
+  /// false if every rank is left with all the state of some group.
+  virtual bool shard(const Group& /*ranks*/, int64_t /*bucket_bytes*/) {
+    return false;
+  }
+
+  /// The stand-in that takes the gradient of this rank's piece of a parameter.
+  /// It is undefined if the algorithm needs the whole gradient.
+  virtual at::Tensor piece_of(const at::Tensor& /*parameter*/) const {
+    return {};
+  }
+
   virtual size_t group_count() const = 0;
   virtual double lr(size_t group) const = 0;
   virtual void set_lr(size_t group, double lr) = 0;
@@ -70,7 +83,8 @@ class Algorithm {
   /// neither.
   virtual bool set_momentum(size_t group, double momentum) = 0;
 
-  /// The names are "<parameter>/<PyTorch's name for the value>".
+  /// The names are "<parameter>/<PyTorch's name for the value>". Once it is
+  /// sharded, every rank must call it, and some of the tensors are deferred.
   virtual void save(StateDict& state) const = 0;
   virtual void load(const StateDict& state, Ownership ownership) = 0;
 };

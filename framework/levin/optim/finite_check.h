@@ -23,6 +23,7 @@ class FiniteCheck {
 
   explicit FiniteCheck(Mode mode = Mode::kAtOnce) : mode_(mode) {}
 
+  bool is_on() const { return mode_ != Mode::kOff; }
   void set_step(int64_t step) { step_ = step; }
 
   /// For a run in which something may update weights without asking flag().

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <levin/core/tensor.h>
+#include <levin/distributed/gradient_sync.h>
 
 namespace levin::detail {
 
@@ -10,6 +10,9 @@ namespace levin::detail {
 class GradientNorm {
  public:
   explicit GradientNorm(const NamedTensors& parameters);
+
+  /// With the pieces that the other ranks have. Every rank must call it.
+  GradientNorm(const ScatteredGradients& gradients, const Group& ranks);
 
   const at::Tensor& value() const { return norm_; }
 

@@ -33,6 +33,21 @@ detail::GradientNorm::GradientNorm(const NamedTensors& parameters) {
   norm_ = at::linalg_vector_norm(norms.size() == 1 ? norms[0] : at::cat(norms));
 }
 
+detail::GradientNorm::GradientNorm(const ScatteredGradients& gradients,
+                                   const Group& ranks)
+    : GradientNorm(gradients.pieces) {
+  const GradientNorm of_wholes(gradients.wholes);
+  groups_.insert(groups_.end(), of_wholes.groups_.begin(),
+                 of_wholes.groups_.end());
+
+  const at::Tensor square = norm_.to(at::kDouble).square();
+  ranks.all_reduce(square);
+  norm_ = square.add(of_wholes.norm_.to(square.options()).square())
+              .sqrt()
+              .to(c10::promoteTypes(norm_.scalar_type(),
+                                    of_wholes.norm_.scalar_type()));
+}
+
 void detail::GradientNorm::clip(double limit) const {
   const c10::NoGradGuard no_grad;
   const auto factor = (limit / (norm_ + 1e-6)).clamp_max(1);  // as in PyTorch

@@ -9,6 +9,7 @@
 #include <levin/core/error.h>
 #include <levin/core/pattern.h>
 #include <levin/core/tensors.h>
+#include <levin/optim/optimizer_shards.h>
 #include <levin/optim/update_call.h>
 #include <levin/support/threads.h>
 
@@ -107,7 +108,7 @@ class GroupedAlgorithm final : public Algorithm {
     NamedTensors parameters;
     for (const auto& group : groups_) {
       for (const auto& member : group.members) {
-        parameters.insert(member.name, member.value);
+        parameters.insert(member.name, member.parameter());
       }
     }
     return parameters;
@@ -129,9 +130,12 @@ class GroupedAlgorithm final : public Algorithm {
   }
 
   void resize(const at::Tensor& parameter, const at::Tensor& from) override {
-    for (auto& group : groups_) {
-      group.resize(parameter, from);
-    }
+    const auto resize_whole = [&] {
+      for (auto& group : groups_) {
+        group.resize(parameter, from);
+      }
+    };
+    shards_ ? shards_->around_resize(parameter, resize_whole) : resize_whole();
   }
 
   void step(const Closure& closure) override {
@@ -169,6 +173,24 @@ class GroupedAlgorithm final : public Algorithm {
     });
   }
 
+  bool shard(const Group& ranks, int64_t bucket_bytes) override {
+    // The module may have kept the optimizer from an earlier fit.
+    return (shards_ ? *shards_ : shards_.emplace(ranks, bucket_bytes, groups_))
+        .is_complete();
+  }
+
+  at::Tensor piece_of(const at::Tensor& parameter) const override {
+    for (const auto& group : groups_) {
+      for (const auto& member : group.members) {
+        if (member.shard && !member.shard->owner &&
+            member.shard->whole.is_same(parameter)) {
+          return member.value;
+        }
+      }
+    }
+    return {};
+  }
+
   size_t group_count() const override { return groups_.size(); }
   double lr(size_t group) const override { return groups_[group].lr; }
   void set_lr(size_t group, double lr) override { groups_[group].lr = lr; }
@@ -182,17 +204,28 @@ class GroupedAlgorithm final : public Algorithm {
       groups_[i].save_members(state);
       state.insert(rule_prefix(i), groups_[i].rule_state());
     }
+    if (shards_) {
+      shards_->defer_whole_state(state);
+    }
   }
 
   void load(const StateDict& state, Ownership ownership) override {
+    // A piece would keep the memory of the whole alive.
+    const StateDict own = shards_ ? shards_->own_part_of(state) : state;
     for (size_t i = 0; i < groups_.size(); ++i) {
-      groups_[i].load(state, state.under(rule_prefix(i)), ownership);
+      groups_[i].load(own, own.under(rule_prefix(i)),
+                      shards_ ? Ownership::kCopy : ownership);
     }
   }
 
  private:
   void update(const StepInput& input) {
     const c10::NoGradGuard no_grad;
+    const auto update_own = [&] { update_members(input); };
+    shards_ ? shards_->around_update(update_own) : update_own();
+  }
+
+  void update_members(const StepInput& input) {
     for (auto& group : groups_) {
       group.follow_changes();
     }
@@ -208,6 +241,7 @@ class GroupedAlgorithm final : public Algorithm {
   }
 
   std::vector<ParameterGroup> groups_;
+  std::optional<OptimizerShards> shards_;
 };
 
 }  // namespace

@@ -28,7 +28,8 @@ at::Tensor LossScaler::scaled(const at::Tensor& loss) const {
   return is_enabled() ? loss.mul(scale_.to(loss.device())) : loss;
 }
 
-at::Tensor LossScaler::unscale(const NamedTensors& parameters) {
+at::Tensor LossScaler::unscale(const NamedTensors& parameters,
+                               const Group& holders) {
   if (!is_enabled()) {
     return {};
   }
@@ -53,6 +54,7 @@ at::Tensor LossScaler::unscale(const NamedTensors& parameters) {
         all.isfinite().all().logical_not().to(scale_.device()));
   }
 
+  holders.all_reduce(overflow, Reduction::kMax);
   has_overflowed_.clamp_min_(overflow);
   return overflow;
 }

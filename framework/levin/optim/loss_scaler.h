@@ -1,5 +1,6 @@
 #pragma once
 
+#include <levin/core/group.h>
 #include <levin/core/state_dict.h>
 #include <levin/core/tensor.h>
 
@@ -19,8 +20,9 @@ class LossScaler {
 
   /// Divides the gradients by the scale. Returns a float32 scalar that is 1 if
   /// one overflowed, and the step must then be skipped. Without scaling, the
-  /// result is undefined.
-  at::Tensor unscale(const NamedTensors& parameters);
+  /// result is undefined. `holders` are the ranks that have other parts of
+  /// them.
+  at::Tensor unscale(const NamedTensors& parameters, const Group& holders = {});
 
   /// Call when no scaled gradient is pending. Halves the scale after an
   /// overflow, and doubles it after long enough without one.

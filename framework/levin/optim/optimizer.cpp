@@ -7,6 +7,7 @@
 #include <levin/optim/optimizer_config.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/optim/parameter_group.h>
+#include <levin/support/deferred_tensor.h>
 
 namespace levin {
 namespace {
@@ -87,6 +88,24 @@ void detail::OptimizerParts::plan(const FitLength& length) {
   fit_length = length;
   if (scheduler) {
     scheduler->for_each([&](Scheduler& one) { one.plan(length); });
+  }
+}
+
+void detail::OptimizerParts::save(StateDict& state) const {
+  for (size_t group = 0; group < initial_lrs.size(); ++group) {
+    state.set_number(fmt::format("groups/{}/lr", group), algorithm->lr(group));
+    state.set_number(fmt::format("groups/{}/initial_lr", group),
+                     initial_lrs[group]);
+  }
+
+  StateDict by_parameter;
+  algorithm->save(by_parameter);
+  state.insert("state/", by_parameter);
+
+  if (scheduler) {
+    StateDict schedule;
+    scheduler->save(schedule);
+    state.insert("scheduler/", schedule);
   }
 }
 
@@ -205,20 +224,10 @@ void Optimizer::step_lr_scheduler(std::optional<double> monitored) {
 
 void Optimizer::save(StateDict& state) const {
   detail::refuse_to_compile("saves an optimizer");
-  for (size_t group = 0; group < group_count(); ++group) {
-    state.set_number(fmt::format("groups/{}/lr", group), lr(group));
-    state.set_number(fmt::format("groups/{}/initial_lr", group),
-                     parts_->initial_lrs[group]);
-  }
-
-  StateDict by_parameter;
-  parts_->algorithm->save(by_parameter);
-  state.insert("state/", by_parameter);
-
-  if (parts_->scheduler) {
-    StateDict scheduler;
-    parts_->scheduler->save(scheduler);
-    state.insert("scheduler/", scheduler);
+  StateDict own;
+  parts_->save(own);
+  for (const std::string& name : own.names()) {
+    state.set(name, detail::with_values(own.tensor(name)));
   }
 }
 

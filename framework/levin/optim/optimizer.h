@@ -60,6 +60,8 @@ class LEVIN_API Optimizer {
   /// monitored value.
   void step_lr_scheduler(std::optional<double> monitored = std::nullopt);
 
+  /// Under trainer.shard_optimizer, every rank must call it, and gets all
+  /// state.
   void save(StateDict& state) const;
   void load(const StateDict& state);
 

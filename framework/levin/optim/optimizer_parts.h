@@ -30,6 +30,8 @@ struct OptimizerParts {
   /// Tells the schedulers, and any later ones, how long the fit will be.
   LEVIN_API void plan(const FitLength& length);
 
+  /// The tensors of a sharded state are deferred.
+  void save(StateDict& state) const;
   void load(const StateDict& state, Ownership ownership);
 
   std::unique_ptr<Algorithm> algorithm;

@@ -109,8 +109,8 @@ bool ParameterGroup::set_momentum(double momentum) {
 
 void ParameterGroup::check_new_members() {
   const auto is_new = [](const TrainedParameter& member) {
-    return !member.is_checked &&
-           (member.value.requires_grad() || member.value.grad().defined());
+    return !member.is_checked && (member.parameter().requires_grad() ||
+                                  member.value.grad().defined());
   };
   if (std::ranges::none_of(members, is_new)) {
     return;
@@ -119,7 +119,7 @@ void ParameterGroup::check_new_members() {
   NamedTensors unseen;
   for (const TrainedParameter& member : members) {
     if (is_new(member)) {
-      unseen.insert(member.name, member.value);
+      unseen.insert(member.name, member.parameter());
     }
   }
   maker_.call([&] { rule_->check(unseen); });
@@ -186,8 +186,9 @@ void ParameterGroup::renew(TrainedParameter& member) const {
 
 void ParameterGroup::resize(const at::Tensor& parameter,
                             const at::Tensor& from) {
-  const auto member = std::ranges::find_if(
-      members, [&](const auto& one) { return one.value.is_same(parameter); });
+  const auto member = std::ranges::find_if(members, [&](const auto& one) {
+    return one.parameter().is_same(parameter);
+  });
   if (member == members.end()) {
     return;
   }

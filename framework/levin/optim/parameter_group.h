@@ -10,6 +10,17 @@
 
 namespace levin::detail {
 
+/// How a sharded optimizer divides a parameter among the ranks.
+struct Shard {
+  at::Tensor whole;
+
+  /// Either one rank updates all of it, or each rank a piece.
+  std::optional<int> owner{};
+
+  /// The sizes and strides with which it was cut into pieces.
+  at::Tensor layout{};
+};
+
 /// A parameter, and the state that is kept for it.
 struct TrainedParameter {
   std::string name;
@@ -24,6 +35,11 @@ struct TrainedParameter {
   at::Device device = at::kCPU;
 
   bool is_checked = false;
+
+  /// If this is set, `value` stands in for this rank's part of the parameter.
+  std::optional<Shard> shard{};
+
+  const at::Tensor& parameter() const { return shard ? shard->whole : value; }
 };
 
 /// Parameters that share an update rule and a learning rate. It keeps their
@@ -49,6 +65,8 @@ class ParameterGroup {
   /// shape, type or device with set_data().
   void follow_changes();
 
+  NamedTensors initial_state(const at::Tensor& parameter) const;
+
   /// Gives a member the rule's initial state.
   void start(TrainedParameter& member) const;
 
@@ -62,8 +80,6 @@ class ParameterGroup {
   double lr;
 
  private:
-  NamedTensors initial_state(const at::Tensor& parameter) const;
-
   /// Starts a member again, and copies in what it had of that state.
   void renew(TrainedParameter& member) const;
 

@@ -92,4 +92,11 @@ class LEVIN_API UpdateRule : public Plugin {
   virtual bool set_momentum(double /*momentum*/) { return false; }
 };
 
+/// Marks a rule that is not elementwise, but updates each parameter from its
+/// own value, gradient and state alone: Extended<UpdateRule, TensorwiseRule>. A
+/// sharded optimizer then gives each rank only some of the parameters.
+struct TensorwiseRule {
+  static constexpr std::string_view kId = "levin.tensorwise";
+};
+
 }  // namespace levin

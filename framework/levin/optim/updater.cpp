@@ -155,10 +155,16 @@ void Updater::step_with_closure(Optimizer& optimizer,
 }
 
 at::Tensor Updater::prepare_gradients(const UpdateTarget& target,
-                                      const GradientShare& share) {
-  const NamedTensors& parameters = target.parameters;
+                                      GradientShare share) {
+  share.is_watched =
+      options_.listener != nullptr && options_.listener->watches_gradients();
   reducer_->finish(share);
-  at::Tensor overflow = options_.scaler->unscale(parameters);
+  const ScatteredGradients* scattered = reducer_->scattered();
+  const NamedTensors& parameters =
+      scattered != nullptr ? scattered->all : target.parameters;
+  const Group holders = scattered != nullptr ? options_.group : Group();
+
+  at::Tensor overflow = options_.scaler->unscale(parameters, holders);
   if (overflow.defined()) {
     options_.finite->check_gradients_if(options_.scaler->is_hopeless(overflow),
                                         parameters);
@@ -167,21 +173,32 @@ at::Tensor Updater::prepare_gradients(const UpdateTarget& target,
     notify(&UpdateListener::before_optimizer_step, optimizer);
   }
 
-  std::optional<GradientNorm> norm;
-  if (options_.clip_limit > 0 && options_.clips_by_norm) {
-    norm.emplace(parameters);
-  } else if (options_.clip_limit > 0) {
+  const bool clips_norm = options_.clip_limit > 0 && options_.clips_by_norm;
+  if (options_.clip_limit > 0 && !clips_norm) {
     clip_grad_value(parameters, options_.clip_limit);
   }
 
-  // Under loss scaling an overflow is no error, and has been looked for. A bad
-  // norm would spread to every gradient, so the check comes before its use.
-  if (!overflow.defined()) {
+  // Under loss scaling an overflow is no error, and has been looked for.
+  const bool checks = !overflow.defined() && options_.finite->is_on();
+  std::optional<GradientNorm> norm;
+  if (scattered != nullptr && (clips_norm || checks)) {
+    norm.emplace(*scattered, holders);
+  } else if (clips_norm) {
+    norm.emplace(parameters);
+  }
+
+  // A bad norm would spread to every gradient, so the check comes before its
+  // use.
+  if (checks) {
     options_.finite->check_gradients(parameters,
                                      norm ? norm->value() : at::Tensor());
+    if (scattered != nullptr &&
+        !std::isfinite(value_of(norm.value().value()))) {
+      holders.barrier();  // the rank that has the bad piece is about to throw
+    }
   }
-  if (norm) {
-    norm->clip(options_.clip_limit);
+  if (clips_norm) {
+    norm.value().clip(options_.clip_limit);
   }
   return overflow;
 }

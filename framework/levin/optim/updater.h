@@ -24,6 +24,9 @@ class UpdateListener {
   /// The gradients are averaged and unscaled, but not yet clipped.
   virtual void before_optimizer_step(Optimizer& optimizer) = 0;
 
+  /// Whether that call may look at the gradients.
+  virtual bool watches_gradients() const = 0;
+
   /// Nothing but the optimizer itself can fail after this.
   virtual void before_update() = 0;
 
@@ -116,8 +119,7 @@ class Updater {
   void scaled_backward(const at::Tensor& loss, const BackwardOptions& options);
 
   /// Returns what LossScaler::unscale does.
-  at::Tensor prepare_gradients(const UpdateTarget& target,
-                               const GradientShare& share);
+  at::Tensor prepare_gradients(const UpdateTarget& target, GradientShare share);
 
   void step_with_closure(Optimizer& optimizer, const GradientShare& share,
                          const Closure& closure);

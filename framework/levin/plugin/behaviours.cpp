@@ -18,6 +18,7 @@ Logger::~Logger() = default;
 void Hooks::on_before_zero_grad(Run& /*run*/, Optimizer& /*optimizer*/) {}
 void Hooks::on_before_backward(Run& /*run*/, const at::Tensor& /*loss*/) {}
 void Hooks::on_after_backward(Run& /*run*/) {}
+void Hooks::on_before_optimizer_step(Run& /*run*/, Optimizer& /*optimizer*/) {}
 void Hooks::on_term_start(Run& /*run*/, std::string_view /*label*/,
                           double /*weight*/) {}
 void Hooks::on_term_end(Run& /*run*/, const TermReport& /*term*/) {}

@@ -39,7 +39,7 @@ class LEVIN_API Hooks {
   virtual void on_before_zero_grad(Run&, Optimizer&);
   virtual void on_before_backward(Run&, const at::Tensor& loss);
   virtual void on_after_backward(Run&);
-  virtual void on_before_optimizer_step(Run&, Optimizer&) {}
+  virtual void on_before_optimizer_step(Run&, Optimizer&);
   virtual void on_train_batch_end(Run&, const Step&, const Batch&) {}
   virtual void on_train_epoch_end(Run&) {}
   virtual void on_train_end(Run&) {}

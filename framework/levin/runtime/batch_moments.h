@@ -1,5 +1,5 @@
-// What a layer needs for trainer.sync_batchnorm. It is implemented in
-// distributed/sync_batch_norm.cpp.
+// Which rows a batch norm takes its statistics from. The part for several ranks
+// is implemented in distributed/sync_batch_norm.cpp.
 #pragma once
 
 #include <levin/core/tensor.h>
@@ -14,6 +14,12 @@ struct Moments {
   /// The sum of the squared distances from the mean.
   at::Tensor squares;
 };
+
+/// The mask of this thread's newest BatchNormMask. It is undefined without one.
+inline at::Tensor& batch_norm_mask() {
+  thread_local at::Tensor mask;
+  return mask;
+}
 
 /// Whether this thread is in a step whose batch statistics span the ranks.
 bool is_batch_shared();

@@ -1,5 +1,6 @@
 #include <limits>
 #include <mutex>
+#include <utility>
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
@@ -12,7 +13,9 @@ namespace levin::detail {
 namespace {
 
 thread_local Tuning* current_tuning = nullptr;
-thread_local bool is_guard_active = false;
+
+/// How many threads a FlushGuard of this one has switched.
+thread_local int flushing_threads = 0;
 
 bool is_flushing_denormals() {
   const volatile float smallest_normal = std::numeric_limits<float>::min();
@@ -64,19 +67,33 @@ FlushGuard::FlushGuard() {
       !is_flushing_denormals()) {
     threads_ = tuning->flushes_on_every_thread ? at::get_num_threads() : 1;
     set_flushing_denormals(true, threads_);
-    is_guard_active = true;
+    flushing_threads = threads_;
   }
 }
 
 FlushGuard::~FlushGuard() {
   if (threads_ > 0) {
     set_flushing_denormals(false, threads_);
-    is_guard_active = false;
+    flushing_threads = 0;
   }
 }
 
 bool FlushGuard::is_active() {
-  return is_guard_active;
+  return flushing_threads > 0;
+}
+
+UnflushedGuard::UnflushedGuard()
+    : threads_(std::exchange(flushing_threads, 0)) {
+  if (threads_ > 0) {
+    set_flushing_denormals(false, threads_);
+  }
+}
+
+UnflushedGuard::~UnflushedGuard() {
+  if (threads_ > 0) {
+    set_flushing_denormals(true, threads_);
+    flushing_threads = threads_;
+  }
 }
 
 }  // namespace levin::detail

@@ -78,4 +78,16 @@ class LEVIN_API FlushGuard {
   int threads_ = 0;  // whose mode it has changed
 };
 
+/// Suspends a FlushGuard, for the program's own code inside a backward pass.
+class UnflushedGuard {
+ public:
+  UnflushedGuard();
+  UnflushedGuard(const UnflushedGuard&) = delete;
+  UnflushedGuard& operator=(const UnflushedGuard&) = delete;
+  ~UnflushedGuard();
+
+ private:
+  int threads_;
+};
+
 }  // namespace levin::detail

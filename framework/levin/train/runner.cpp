@@ -182,6 +182,11 @@ void Runner::report_failure(const std::exception& error) {
   if (Collectives* collectives = group_.collectives()) {
     collectives->abandon(message_of(error));
   }
+  try {
+    checkpointer_.writer().finish();
+  } catch (...) {
+    warn("the latest checkpoint failed too: " + current_message());
+  }
   log_.close_training();
   try {
     hooks_.call(&Hooks::on_exception, error);

@@ -149,6 +149,9 @@ void Runner::build_training(const LoaderList& validation) {
 
   const bool is_automatic = model_.automatic_optimization();
   optimizers_.configure(model_, context_);
+  if (trainer.shard_optimizer && group_.size() > 1) {
+    optimizers_.shard(group_);
+  }
   const OptimizationParts parts{.config = config_,
                                 .optimizers = optimizers_.all(),
                                 .module = model_.as_module(),
@@ -256,10 +259,12 @@ void Runner::register_state() {
   state_.add(kCallbacksEntry, callbacks_);
   for (size_t i = 0; Optimizer& optimizer : optimizers_.all()) {
     state_.add(
-        fmt::format("optimizers/{}", i++),
-        [&optimizer](StateDict& state) { optimizer.save(state); },
-        [&optimizer](const StateDict& state) {
-          optimizer.parts().load(state, Ownership::kTake);
+        fmt::format("{}/{}", kOptimizersEntry, i++),
+        [&optimizer](StateDict& state) { optimizer.parts().save(state); },
+        [this, &optimizer](const StateDict& state) {
+          const bool is_mapped = config_.trainer.shard_optimizer;
+          optimizer.parts().load(
+              state, is_mapped ? Ownership::kCopy : Ownership::kTake);
         });
   }
 
@@ -369,7 +374,9 @@ void Runner::save(const std::filesystem::path& path, const StateDict& extra) {
 }
 
 StateDict Runner::load(const std::filesystem::path& path) {
-  const Checkpoint checkpoint = read_checkpoint(path);
+  checkpointer_.wait_for_files();
+  const Checkpoint checkpoint =
+      read_checkpoint(path, nullptr, config_.trainer.shard_optimizer);
   StateDict extra = load_checkpoint(checkpoint);
   state_.load(checkpoint.state, group_, LoadOrder::kAfterStartHooks);
   control_.sync_stop_flags();

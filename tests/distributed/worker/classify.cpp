@@ -18,6 +18,8 @@ class Classifier : public levin::Module {
     register_module("unused", nn::Linear(2, 2));
     register_parameter("alias", twice_->weight);
     frozen_->weight.requires_grad_(false);
+    // This one lies in memory column by column.
+    rare_->weight.set_data(rare_->weight.t().contiguous().t());
     if (options.get("resizes", false)) {
       codes_ = register_parameter("codes", torch::randn({2, 8}));
     }
@@ -87,6 +89,8 @@ class Classifier : public levin::Module {
   void on_after_backward(levin::Run&) override {
     if (way_ == "meddling") {
       head_->weight.grad().mul_(0.5);
+    } else if (way_ == "poisoned") {
+      head_->weight.grad()[2][7] = NAN;
     }
   }
 
@@ -98,6 +102,7 @@ class Classifier : public levin::Module {
     seen.set_integer("step", run.global_step());
     seen.set_integer("calls", calls_);
     seen.set_integer("threads", threads_);
+    seen.set_integer("has_gradient", twice_->weight.grad().defined() ? 1 : 0);
   }
 
   StateDict seen;
@@ -163,6 +168,20 @@ class Classifier : public levin::Module {
   Tensor codes_;
 };
 
+/// Looks at the mean gradients, on one rank alone.
+class GradientWatcher : public levin::Callback {
+ public:
+  explicit GradientWatcher(StateDict& seen) : seen_(seen) {}
+
+  void on_before_optimizer_step(levin::Run&,
+                                levin::Optimizer& optimizer) override {
+    seen_.set("gradient", optimizer.parameters()["alias"].grad().clone());
+  }
+
+ private:
+  StateDict& seen_;
+};
+
 /// The same batches, from a loader that does not know its length.
 levin::StreamLoader as_stream(const levin::Loader& loader) {
   return levin::StreamLoader(
@@ -187,6 +206,9 @@ StateDict classify(Trainer& trainer) {
 
   Classifier model(options);
   shift_by_rank(model, trainer.group());
+  if (options.get("watcher", -1) == trainer.group().rank()) {
+    trainer.add_callback(std::make_shared<GradientWatcher>(model.seen));
+  }
   note_weights(model, model.seen);
   for (const auto& name : model.seen.names()) {
     model.seen.set("initial/" + name, model.seen.tensor(name).clone());

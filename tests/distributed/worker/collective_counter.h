@@ -28,6 +28,14 @@ class CollectiveCounter final : public levin::detail::Collectives {
     ++calls;
     return real_.all_gather(tensor);
   }
+  Wait reduce_scatter(const Tensor& rows) override {
+    ++calls;
+    return real_.reduce_scatter(rows);
+  }
+  Wait all_gather_rows(const Tensor& rows) override {
+    ++calls;
+    return real_.all_gather_rows(rows);
+  }
   std::shared_ptr<Collectives> subgroup(
       const std::vector<int>& ranks) override {
     return real_.subgroup(ranks);

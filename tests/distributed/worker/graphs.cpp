@@ -14,7 +14,9 @@ class PartlyLabelled : public levin::Module {
 
   Step validation_step(const Batch& batch) override {
     const auto mask = batch["graphs_mask"] & batch["y"].ge(0);
-    const auto nodes = conv_(batch["x"], batch["edge_index"]).tanh();
+    const auto nodes =
+        norm_(conv_(batch["x"], batch["edge_index"]), batch["nodes_mask"])
+            .tanh();
     const auto logits =
         levin::global_add_pool(nodes, batch["batch"], mask.size(0));
     return {.loss = levin::masked_cross_entropy(logits, batch["y"], mask),
@@ -24,6 +26,7 @@ class PartlyLabelled : public levin::Module {
 
  private:
   levin::SAGEConv conv_{register_module("conv", levin::SAGEConv(3, 2))};
+  levin::BatchNorm norm_{register_module("norm", levin::BatchNorm(2))};
 };
 
 /// Every third has no label.

@@ -28,7 +28,11 @@ class Normalized : public levin::Module {
   }
 
   Step validation_step(const Batch& batch) override {
-    const Tensor logits = forward(batch["x"], batch["is_node"]);
+    const auto pass = std::bind_front(&Normalized::forward, this);
+    const Tensor logits =
+        way_ == "recomputed"
+            ? levin::recomputed(pass, batch["x"], batch["is_node"])
+            : pass(batch["x"], batch["is_node"]);
     const Tensor losses = torch::cross_entropy_loss(logits, batch["y"], {}, 0);
     if (way_ != "masked") {
       return {.loss = losses.mean(), .output = logits};

@@ -1,8 +1,11 @@
+#include <future>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include <levin/core/error.h>
+#include <levin/distributed/blocked_signals.h>
 #include <levin/distributed/c10d/transport.h>
 
 namespace levin::detail {
@@ -16,6 +19,17 @@ at::Tensor as_byte_tensor(const at::Tensor& tensor) {
 /// No back end takes the tensors of other devices, so they travel as copies.
 bool needs_host_copy(const at::Tensor& tensor) {
   return !tensor.is_cpu() && !tensor.is_cuda();
+}
+
+/// Runs an operation that works in place on a copy in the host's memory.
+Collectives::Wait through_host(
+    const at::Tensor& tensor,
+    c10::function_ref<Collectives::Wait(const at::Tensor&)> start) {
+  const at::Tensor copy = tensor.cpu();
+  return [tensor, copy, wait = start(copy)] {
+    wait();
+    tensor.copy_(copy);
+  };
 }
 
 /// The first sentence, without the "[file:line]" that Gloo puts before it.
@@ -89,11 +103,9 @@ c10d::Backend& C10dCollectives::backend_after_barrier(
 Collectives::Wait C10dCollectives::all_reduce(const at::Tensor& tensor,
                                               Reduction reduction) {
   if (needs_host_copy(tensor)) {
-    const at::Tensor copy = tensor.cpu();
-    return [tensor, copy, wait = all_reduce(copy, reduction)] {
-      wait();
-      tensor.copy_(copy);
-    };
+    return through_host(tensor, [&](const at::Tensor& copy) {
+      return all_reduce(copy, reduction);
+    });
   }
   c10d::AllreduceOptions options;
   options.reduceOp = reduction == Reduction::kSum   ? c10d::ReduceOp::SUM
@@ -129,6 +141,84 @@ at::Tensor C10dCollectives::all_gather(const at::Tensor& tensor) {
       gathered.view(at::kByte).unbind()};
   wait_for(*backend_after_barrier(tensor).allgather(rows, own));
   return gathered;
+}
+
+bool C10dCollectives::travels_over_gloo(const at::Tensor& tensor) {
+  return is_gloo(needs_host_copy(tensor) ? *backends_.cpu
+                                         : backend_for(tensor));
+}
+
+Collectives::Wait C10dCollectives::exchange(const TensorFor& outgoing,
+                                            const TensorFor& incoming) {
+  // Far from the tags that a host program may use on its own group. Messages
+  // with one tag keep their order.
+  constexpr int kTag = 0x4c65'7603;
+  std::vector<c10::intrusive_ptr<c10d::Work>> works;
+  const auto post = [&] {
+    // Each rank starts with another, so that none is flooded.
+    for (int distance = 1; distance < size(); ++distance) {
+      const int from = (rank() + size() - distance) % size();
+      const int to = (rank() + distance) % size();
+      std::vector<at::Tensor> received = {incoming(from)};
+      std::vector<at::Tensor> sent = {outgoing(to)};
+      works.push_back(backends_.cpu->recv(received, from, kTag));
+      works.push_back(backends_.cpu->send(sent, to, kTag));
+    }
+  };
+
+  try {
+    // Gloo writes on the calling thread, where a SIGPIPE would end the program.
+    const BlockedSignals blocked;
+    std::async(std::launch::async, post).get();
+  } catch (const std::exception& error) {
+    fail(message_of(error));
+  }
+  return [this, works] {
+    for (const auto& work : works) {
+      wait_for(*work);
+    }
+  };
+}
+
+// Gloo's own reduce_scatter is a whole all-reduce, and takes longer than one.
+Collectives::Wait C10dCollectives::reduce_scatter(const at::Tensor& rows) {
+  if (!travels_over_gloo(rows)) {
+    at::Tensor own = rows[rank()];
+    at::Tensor all = rows.view(-1);
+    return [this, work = backend_for(rows)._reduce_scatter_base(own, all)] {
+      wait_for(*work);
+    };
+  }
+  if (!rows.is_cpu()) {
+    return through_host(
+        rows, [this](const at::Tensor& copy) { return reduce_scatter(copy); });
+  }
+
+  const at::Tensor others = rows.new_empty({size() - 1, rows.size(1)});
+  const Wait wait = exchange(
+      [&](int to) { return rows[to]; },
+      [&](int from) { return others[from < rank() ? from : from - 1]; });
+  return [wait, others, own = rows[rank()]] {
+    wait();
+    own.add_(others.size(0) == 1 ? others[0] : others.sum(0));
+  };
+}
+
+// Gloo's own all_gather copies the result twice.
+Collectives::Wait C10dCollectives::all_gather_rows(const at::Tensor& rows) {
+  if (!travels_over_gloo(rows)) {
+    at::Tensor own = rows[rank()];
+    at::Tensor all = rows.view(-1);
+    return [this, work = backend_for(rows)._allgather_base(all, own)] {
+      wait_for(*work);
+    };
+  }
+  if (!rows.is_cpu()) {
+    return through_host(
+        rows, [this](const at::Tensor& copy) { return all_gather_rows(copy); });
+  }
+  return exchange([&](int /*to*/) { return rows[rank()]; },
+                  [&](int from) { return rows[from]; });
 }
 
 std::shared_ptr<Collectives> C10dCollectives::subgroup(

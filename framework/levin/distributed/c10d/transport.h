@@ -24,12 +24,20 @@ class C10dCollectives final : public Collectives {
   Wait all_reduce(const at::Tensor& tensor, Reduction reduction) override;
   void broadcast(const at::Tensor& tensor, int root) override;
   at::Tensor all_gather(const at::Tensor& tensor) override;
+  Wait reduce_scatter(const at::Tensor& rows) override;
+  Wait all_gather_rows(const at::Tensor& rows) override;
   std::shared_ptr<Collectives> subgroup(const std::vector<int>& ranks) override;
   void abandon(std::string_view reason) override;
 
  private:
   c10d::Backend& backend_for(const at::Tensor& tensor);
   c10d::Backend& backend_after_barrier(const at::Tensor& tensor);
+
+  /// Over Gloo, sends a tensor to each other rank, and takes one from each.
+  using TensorFor = std::function<at::Tensor(int rank)>;
+  Wait exchange(const TensorFor& outgoing, const TensorFor& incoming);
+  bool travels_over_gloo(const at::Tensor& tensor);
+
   void wait_for(c10d::Work& work);
   [[noreturn]] void fail(const std::string& cause);
   void close(const std::string& failure, bool tells_others);

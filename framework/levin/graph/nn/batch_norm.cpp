@@ -13,8 +13,6 @@
 namespace levin {
 namespace {
 
-thread_local const at::Tensor* current_norm_mask = nullptr;
-
 /// The rows of padding are 0.
 detail::Moments moments_of(const at::Tensor& rows, const at::Tensor& mask,
                            const at::Tensor& is_padding) {
@@ -30,11 +28,10 @@ detail::Moments moments_of(const at::Tensor& rows, const at::Tensor& mask,
 }  // namespace
 
 BatchNormMask::BatchNormMask(at::Tensor mask)
-    : mask_(std::move(mask)),
-      outer_(std::exchange(current_norm_mask, &mask_)) {}
+    : outer_(std::exchange(detail::batch_norm_mask(), std::move(mask))) {}
 
 BatchNormMask::~BatchNormMask() {
-  current_norm_mask = outer_;
+  detail::batch_norm_mask() = std::move(outer_);
 }
 
 MaskedBatchNorm1dImpl::MaskedBatchNorm1dImpl(int64_t in_channels,
@@ -61,9 +58,7 @@ MaskedBatchNorm1dImpl::MaskedBatchNorm1dImpl(int64_t in_channels,
 
 at::Tensor MaskedBatchNorm1dImpl::forward(const at::Tensor& x,
                                           const at::Tensor& mask) {
-  const at::Tensor& real = mask.defined() || current_norm_mask == nullptr
-                               ? mask
-                               : *current_norm_mask;
+  const at::Tensor& real = mask.defined() ? mask : detail::batch_norm_mask();
   check(x, real);
   const bool uses_batch = is_training() || !running_mean_.defined();
   if (uses_batch && detail::is_batch_shared()) {

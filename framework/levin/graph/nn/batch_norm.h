@@ -36,8 +36,7 @@ class LEVIN_API BatchNormMask {
   ~BatchNormMask();
 
  private:
-  at::Tensor mask_;
-  const at::Tensor* outer_;
+  at::Tensor outer_;
 };
 
 /// It has the parameters and buffers of torch.nn.BatchNorm1d.

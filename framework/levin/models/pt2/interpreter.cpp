@@ -7,6 +7,7 @@
 
 #include <levin/core/error.h>
 #include <levin/models/pt2/program.h>
+#include <levin/models/recompute.h>
 #include <levin/runtime/batch_moments.h>
 #include <levin/runtime/precision.h>
 
@@ -109,19 +110,21 @@ void check_has_variance(const c10::OperatorHandle& norm,
 /// One call of a program.
 class Execution {
  public:
-  Execution(const Program& program, const ModelState& state,
+  Execution(std::shared_ptr<const Program> program, const ModelState& state,
             const std::vector<at::Tensor>& inputs)
-      : program_(program),
+      : owner_(std::move(program)),
+        program_(*owner_),
         state_(state),
         slots_(state.tensors.begin(), state.tensors.end()) {
-    slots_.resize(program.slot_count);
+    slots_.resize(program_.slot_count);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      slots_[program.inputs[i]] = inputs[i];
+      slots_[program_.inputs[i]] = inputs[i];
     }
   }
 
   Batch run() {
-    const Values results = run_block(program_.body);
+    run_body();
+    const Values results = values_of(program_.body.results);
     auto result = results.begin();
 
     for (const Mutation& mutation : program_.mutations) {
@@ -175,13 +178,57 @@ class Execution {
     return values;
   }
 
-  Values run_block(const Block& block) {
-    for (const Node& node : block.nodes) {
+  void run_nodes(std::span<const Node> nodes) {
+    for (const Node& node : nodes) {
       store(node,
             std::visit([&](const auto& action) { return run(action, node); },
                        node.action));
     }
+  }
+
+  Values run_block(const Block& block) {
+    run_nodes(block.nodes);
     return values_of(block.results);
+  }
+
+  void run_body() {
+    std::span<const Node> rest = program_.body.nodes;
+    const auto number_of = [this](const Node& node) {
+      return state_.recomputed_with.empty()
+                 ? kNotRecomputed
+                 : state_.recomputed_with[node.layer];
+    };
+    while (!rest.empty()) {
+      const int number = number_of(rest.front());
+      const auto end = std::ranges::find_if(
+          rest, [&](const Node& node) { return number_of(node) != number; });
+      const std::span<const Node> nodes(rest.begin(), end);
+      number == kNotRecomputed ? run_nodes(nodes) : recompute(nodes);
+      rest = rest.subspan(nodes.size());
+    }
+  }
+
+  /// The inputs are all activations that later nodes still read.
+  void recompute(std::span<const Node> nodes) {
+    Execution later = *this;
+    std::vector<size_t> places;
+    std::vector<at::Tensor> inputs;
+    for (size_t slot = state_.tensors.size(); slot < slots_.size(); ++slot) {
+      if (slots_[slot].isTensor()) {
+        places.push_back(slot);
+        inputs.push_back(std::exchange(later.slots_[slot], {}).toTensor());
+      }
+    }
+
+    run_recomputed(
+        inputs, [&] { run_nodes(nodes); },
+        [later, places, nodes](std::span<const at::Tensor> given) {
+          Execution again = later;
+          for (size_t i = 0; i < places.size(); ++i) {
+            again.slots_[places[i]] = given[i];
+          }
+          again.run_nodes(nodes);
+        });
   }
 
   void store(const Node& node, Values results) {
@@ -272,35 +319,40 @@ class Execution {
     return run_block(holds ? node.blocks.front() : node.blocks.back());
   }
 
+  // A copy may run in the backward pass, when the module is gone.
+  std::shared_ptr<const Program> owner_;
   const Program& program_;
-  const ModelState& state_;
+  ModelState state_;
   Values slots_;
 };
 
 class Interpreter final : public Computation {
  public:
   explicit Interpreter(Program program)
-      : Computation(program.warnings), program_(std::move(program)) {
-    std::vector<bool> is_used_later(program_.slot_count);
-    for (const Mutation& mutation : program_.mutations) {
+      : Computation(program.warnings),
+        program_(std::make_shared<Program>(std::move(program))) {
+    std::vector<bool> is_used_later(program_->slot_count);
+    for (const Mutation& mutation : program_->mutations) {
       is_used_later[mutation.target] = true;
     }
     std::vector<Slot> freed_at_end;
-    find_last_uses(program_.body, is_used_later, freed_at_end);
+    find_last_uses(program_->body, is_used_later, freed_at_end);
   }
 
   Batch run(const std::vector<at::Tensor>& inputs,
             const ModelState& state) const override {
     try {
-      program_.input_rules.check(inputs, state);
+      program_->input_rules.check(inputs, state);
       return Execution(program_, state, inputs).run();
     } catch (const Error& error) {
-      throw Error(fmt::format("{}: {}", program_.file_name, error.what()));
+      throw Error(fmt::format("{}: {}", program_->file_name, error.what()));
     }
   }
 
+  bool can_recompute() const override { return true; }
+
  private:
-  Program program_;
+  std::shared_ptr<Program> program_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/io/base_weights.h>
+#include <levin/io/stored_array.h>
 #include <levin/io/tensor_encoding.h>
 #include <levin/support/text.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
@@ -42,6 +43,22 @@ void collect_files(const fs::path& folder, std::set<fs::path>& into) {
   }
 }
 
+TensorFile with_optimizers_mapped(const fs::path& path) {
+  constexpr uint64_t kWorthMapping = 64 << 10;
+  const std::string prefix =
+      fmt::format("{}{}/", kStatePrefix, kOptimizersEntry);
+  TensorFile file = read_safetensors(
+      path, EditedFile::kRefuse, [&](std::string_view name, uint64_t bytes) {
+        return bytes < kWorthMapping || !name.starts_with(prefix);
+      });
+  for (const StoredArray& array : stored_in_safetensors(path)) {
+    if (file.tensors.tensor(array.name).is_meta()) {
+      file.tensors.set(array.name, map_array(array));
+    }
+  }
+  return file;
+}
+
 }  // namespace
 
 int64_t Checkpoint::saved_at() const {
@@ -71,8 +88,8 @@ void check_can_save(const StateDict& tensors) {
   }
 }
 
-Checkpoint read_checkpoint(const fs::path& path,
-                           const TensorFilter& is_wanted) {
+Checkpoint read_checkpoint(const fs::path& path, const TensorFilter& is_wanted,
+                           bool maps_optimizers) {
   // This comes first: a later format may have other types, or another checksum.
   const int64_t format = number_in(read_safetensors_metadata(path), kFormatKey);
   if (format > kCheckpointFormat) {
@@ -83,7 +100,8 @@ Checkpoint read_checkpoint(const fs::path& path,
   }
 
   const TensorFile file =
-      read_safetensors(path, EditedFile::kRefuse, is_wanted);
+      maps_optimizers ? with_optimizers_mapped(path)
+                      : read_safetensors(path, EditedFile::kRefuse, is_wanted);
   for (const char* key : {kFormatKey, kChecksumKey, kConfigKey, kSetupKey}) {
     if (!file.metadata.contains(key)) {
       throw Error(fmt::format(
@@ -133,10 +151,10 @@ std::vector<fs::path> list_checkpoints(const std::vector<fs::path>& folders) {
 }
 
 std::optional<Checkpoint> read_newest_checkpoint(
-    const std::vector<fs::path>& folders) {
+    const std::vector<fs::path>& folders, bool maps_optimizers) {
   for (const auto& path : list_checkpoints(folders)) {
     try {
-      return read_checkpoint(path);
+      return read_checkpoint(path, nullptr, maps_optimizers);
     } catch (const TooNew&) {
       throw;
     } catch (const BaseError&) {

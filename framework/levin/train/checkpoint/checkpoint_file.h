@@ -22,6 +22,7 @@ constexpr std::string_view kExtraPrefix = "extra/";
 /// The entries of the state that are also read without a fit.
 constexpr const char* kSeedEntry = "seed";
 constexpr const char* kProgressEntry = "progress";
+constexpr const char* kOptimizersEntry = "optimizers";
 constexpr const char* kCallbacksEntry = "callbacks";
 
 constexpr const char* kFormatKey = "levin.format";
@@ -46,9 +47,11 @@ struct Checkpoint {
   }
 };
 
-/// Checks the format and the checksum.
+/// Checks the format and the checksum. With `maps_optimizers`, their large
+/// tensors stay in the file, for ranks that each take only a part.
 LEVIN_API Checkpoint read_checkpoint(const std::filesystem::path& path,
-                                     const TensorFilter& is_wanted = nullptr);
+                                     const TensorFilter& is_wanted = nullptr,
+                                     bool maps_optimizers = false);
 
 /// The tensors that are the module's own.
 StateDict weights_in(const StateDict& tensors);
@@ -63,6 +66,7 @@ std::vector<std::filesystem::path> list_checkpoints(
 
 /// The newest of them that is valid. Damaged ones are skipped with a warning.
 std::optional<Checkpoint> read_newest_checkpoint(
-    const std::vector<std::filesystem::path>& folders);
+    const std::vector<std::filesystem::path>& folders,
+    bool maps_optimizers = false);
 
 }  // namespace levin::detail

@@ -1,8 +1,10 @@
 #include <chrono>
 #include <utility>
 
+#include <levin/core/tensors.h>
 #include <levin/io/json.h>
 #include <levin/io/tensor_encoding.h>
+#include <levin/support/deferred_tensor.h>
 #include <levin/support/modules.h>
 #include <levin/train/checkpoint/checkpointer.h>
 #include <levin/train/weights.h>
@@ -10,24 +12,46 @@
 namespace levin::detail {
 namespace {
 
-void write_files(const SavePlan& plan, const TensorFile& contents) {
-  for (const auto& path : plan.write) {
-    make_folders(path.parent_path());
-    if (&path == &plan.write.front()) {
-      write_safetensors(path, contents);
-    } else if (path != plan.write.front()) {
-      duplicate_file(plan.write.front(), path);
+/// The state of a sharded optimizer is gathered tensor by tensor, as the file
+/// is written. Rank 0 tells the other ranks which one it needs next.
+class DeferredState {
+ public:
+  /// On rank 0, it makes the deferred tensors of `state` tell the others.
+  DeferredState(StateDict& state, const Group& group) : group_(group) {
+    for (const std::string& name : state.names()) {
+      const at::Tensor tensor = state.tensor(name);
+      if (is_deferred(tensor)) {
+        const auto number = std::ssize(tensors_);
+        tensors_.push_back(tensor);
+        state.set(name,
+                  deferred_tensor(
+                      tensor.sizes(), tensor.scalar_type(), [this, number] {
+                        return with_values(tensors_[agree_on(number)]);
+                      }));
+      }
     }
   }
 
-  // Old files are only deleted once the new ones are on the disk.
-  for (const auto& path : plan.remove) {
-    std::error_code ignored;
-    if (std::ranges::count(plan.write, path) == 0) {
-      fs::remove(path, ignored);
+  /// Rank 0 calls it once the file is written, and the others at once.
+  void serve() const {
+    for (int64_t next = 0;
+         !tensors_.empty() && (next = agree_on(kDone)) != kDone;) {
+      with_values(tensors_[next]);
     }
   }
-}
+
+ private:
+  static constexpr int64_t kDone = -1;
+
+  int64_t agree_on(int64_t number) const {
+    const at::Tensor message = tensor_of_numbers({static_cast<double>(number)});
+    group_.broadcast(message);
+    return static_cast<int64_t>(value_of(message));
+  }
+
+  const Group& group_;
+  std::vector<at::Tensor> tensors_;
+};
 
 }  // namespace
 
@@ -35,6 +59,7 @@ void write_files(const SavePlan& plan, const TensorFile& contents) {
 void Checkpointer::save(const SavePlan& plan, StateDict extra) {
   parts_.before_saving();
   StateDict state = parts_.state.save_shared(parts_.group);
+  const DeferredState deferred(state, parts_.group);
   parts_.hooks.call(&Hooks::on_save_checkpoint, extra);
   state.insert(kExtraPrefix, extra);
   state.insert("", parts_.state.gather_rank_state(parts_.group));
@@ -62,9 +87,21 @@ void Checkpointer::save(const SavePlan& plan, StateDict extra) {
          {kFolderIdKey, parts_.folder.id()}});
     contents.tensors.insert(kStatePrefix, state);
     contents.tensors = encode_tensors(contents.tensors);
-    write_files(plan, contents);
+    writer_.write(plan, std::move(contents), plan.may_lag);
   }
-  parts_.group.barrier();  // so that every rank finds the file afterwards
+  deferred.serve();
+
+  is_lagging_ = plan.may_lag;
+  if (!is_lagging_) {
+    parts_.group.barrier();  // so that every rank finds the file afterwards
+  }
+}
+
+void Checkpointer::wait_for_files() {
+  if (std::exchange(is_lagging_, false)) {
+    writer_.finish();
+    parts_.group.barrier();
+  }
 }
 
 StateDict Checkpointer::load(const Checkpoint& checkpoint) {

@@ -6,7 +6,7 @@
 
 #include <levin/io/base_weights.h>
 #include <levin/train/checkpoint/checkpoint_file.h>
-#include <levin/train/checkpoint/monitor.h>
+#include <levin/train/checkpoint/checkpoint_writer.h>
 #include <levin/train/checkpoint/state_registry.h>
 #include <levin/train/checkpoint/training_setup.h>
 #include <levin/train/hook_caller.h>
@@ -39,6 +39,12 @@ class Checkpointer {
   /// Every rank calls this, and rank 0 writes. The hooks add to `extra`.
   void save(const SavePlan& plan, StateDict extra = {});
 
+  /// Returns once a save in the background has ended. Every rank calls it.
+  void wait_for_files();
+
+  /// This rank's own view of such a save, to see early whether it has failed.
+  CheckpointWriter& writer() { return writer_; }
+
   /// Loads the weights and the entries that go with them. Returns the extra
   /// state.
   StateDict load(const Checkpoint& checkpoint);
@@ -46,6 +52,8 @@ class Checkpointer {
  private:
   Parts parts_;
   int64_t saved_at_ = 0;
+  CheckpointWriter writer_;
+  bool is_lagging_ = false;
 };
 
 }  // namespace levin::detail

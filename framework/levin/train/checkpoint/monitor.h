@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include <c10/util/FunctionRef.h>
+
 #include <levin/config/trainer_config.h>
 #include <levin/plugin/behaviours.h>
 #include <levin/train/log/callback_metrics.h>
@@ -28,6 +30,9 @@ struct MonitorInput {
   const Progress& progress;
   CallbackMetrics& metrics;
 
+  /// Call it on all ranks before looking at files that earlier plans named.
+  c10::function_ref<void()> wait_for_files;
+
   /// Whether the run has resumed in the folder of its checkpoint.
   bool continues_in_place = false;
 
@@ -49,6 +54,9 @@ struct SavePlan {
 
   /// It is false after an interruption, whose state is the one to resume from.
   bool is_resume_point = true;
+
+  /// Whether the files may be written in the background.
+  bool may_lag = false;
 
   /// What Trainer::best_checkpoint() will return.
   std::optional<std::filesystem::path> best{};

@@ -73,7 +73,8 @@ std::optional<Checkpoint> read_latest_checkpoint(const RunConfig& config) {
   const std::optional<fs::path>& named = config.trainer.resume.path;
   if (!named) {
     return read_newest_checkpoint(
-        with_checkpoint_folders(config.trainer.default_root_dir, config));
+        with_checkpoint_folders(config.trainer.default_root_dir, config),
+        config.trainer.shard_optimizer);
   }
   if (std::error_code ignored; !fs::is_regular_file(*named, ignored)) {
     const std::string path = named->string();
@@ -83,7 +84,7 @@ std::optional<Checkpoint> read_latest_checkpoint(const RunConfig& config) {
     config.trainer.keys["resume"].fail(
         found + R"(, expected a checkpoint's path or "auto")");
   }
-  return read_checkpoint(*named);
+  return read_checkpoint(*named, nullptr, config.trainer.shard_optimizer);
 }
 
 ResumePoint find_resume_point(const RunConfig& config, const Group& group) {
@@ -103,7 +104,8 @@ ResumePoint find_resume_point(const RunConfig& config, const Group& group) {
   const auto folder =
       group.all_gather(point.folder.value_or("").string()).front();
   if (!point.checkpoint && !path.empty()) {
-    point.checkpoint = read_checkpoint(path);
+    point.checkpoint =
+        read_checkpoint(path, nullptr, config.trainer.shard_optimizer);
   }
   if (!folder.empty()) {
     point.folder = folder;

@@ -181,6 +181,10 @@ void StepReporter::before_optimizer_step(Optimizer& optimizer) {
   hooks_.call(&Hooks::on_before_optimizer_step, optimizer);
 }
 
+bool StepReporter::watches_gradients() const {
+  return hooks_.is_overridden(&Hooks::on_before_optimizer_step);
+}
+
 void StepReporter::after_optimizer_step() {
   ++progress_.global_step;
 }

@@ -50,6 +50,7 @@ class StepReporter final : public StepListener {
   void before_backward(const at::Tensor& loss) override;
   void after_backward() override;
   void before_optimizer_step(Optimizer& optimizer) override;
+  bool watches_gradients() const override;
   void before_update() override;
   void after_optimizer_step() override;
 

@@ -41,6 +41,23 @@ bool needs_closure(const OptimizationParts& parts) {
   return true;
 }
 
+SyncOptions scattering(const OptimizationParts& parts) {
+  SyncOptions options = parts.sync_options();
+  if (!parts.config.trainer.shard_optimizer) {
+    return options;
+  }
+  // Under automatic optimization, each parameter has one optimizer.
+  options.piece_of = [optimizers = parts.optimizers](const at::Tensor& whole) {
+    at::Tensor piece;
+    for (const Optimizer& optimizer : optimizers) {
+      piece = piece.defined() ? piece
+                              : optimizer.parts().algorithm->piece_of(whole);
+    }
+    return piece;
+  };
+  return options;
+}
+
 }  // namespace
 
 AutomaticOptimization::AutomaticOptimization(const OptimizationParts& parts)
@@ -49,10 +66,9 @@ AutomaticOptimization::AutomaticOptimization(const OptimizationParts& parts)
       needs_closure_(needs_closure(parts)),
       module_(parts.module),
       progress_(parts.progress),
-      updater_(
-          std::make_shared<GradientSync>(parts.group, parameters_,
-                                         parts.config.trainer.bucket_bytes()),
-          parts.updater_options()),
+      updater_(std::make_shared<GradientSync>(parts.group, parameters_,
+                                              scattering(parts)),
+               parts.updater_options()),
       known_parameters_(parameters_of(module_)) {
   const bool is_cut =
       parts.group.size() > 1 || updater_.options().window_size > 1;

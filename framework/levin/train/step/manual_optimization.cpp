@@ -29,7 +29,7 @@ ManualOptimization::ManualOptimization(const OptimizationParts& parts)
     : optimizers_(parts.optimizers),
       module_(parts.module),
       sync_(std::make_shared<ManualSync>(parts.group, optimizers_,
-                                         parts.config.trainer.bucket_bytes())),
+                                         parts.sync_options())),
       updater_(sync_, parts.updater_options()) {
   check_suits_manual(parts.config);
   if (optimizers_.empty()) {

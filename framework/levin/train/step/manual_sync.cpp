@@ -12,11 +12,11 @@
 namespace levin::detail {
 
 ManualSync::ManualSync(Group group, std::span<Optimizer> optimizers,
-                       int64_t bucket_bytes)
+                       SyncOptions options)
     : group_(std::move(group)),
       optimizers_(optimizers),
       parameters_(parameters_in(optimizers)),
-      sync_(group_, parameters_, bucket_bytes) {}
+      sync_(group_, parameters_, std::move(options)) {}
 
 void ManualSync::begin_batch(double samples) {
   weight_ = samples;

@@ -24,8 +24,7 @@ class ManualSync final : public GradientReducer {
     bool has_closure;
   };
 
-  ManualSync(Group group, std::span<Optimizer> optimizers,
-             int64_t bucket_bytes);
+  ManualSync(Group group, std::span<Optimizer> optimizers, SyncOptions options);
 
   void begin_batch(double samples);
   void after_backward() override;

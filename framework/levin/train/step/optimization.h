@@ -43,6 +43,11 @@ struct OptimizationParts {
   const Progress& progress;
   UpdateListener& listener;
 
+  SyncOptions sync_options() const {
+    return {.bucket_bytes = config.trainer.bucket_bytes(),
+            .compresses = config.trainer.gradient_compression == "bf16"};
+  }
+
   UpdaterOptions updater_options() const {
     return {.group = group,
             .scaler = scaler,

@@ -38,6 +38,20 @@ void OptimizerSet::configure(Trainable& model, const Context& context) {
   }
 }
 
+void OptimizerSet::shard(const Group& ranks) const {
+  for (const Optimizer& optimizer : optimizers_) {
+    if (!optimizer.parts().algorithm->shard(ranks,
+                                            config_.trainer.bucket_bytes()) &&
+        ranks.rank() == 0) {
+      warn(fmt::format(
+          "trainer.shard_optimizer: every rank keeps all the state of \"{}\". "
+          "Levin can only divide an optimizer that is chosen by name, and is "
+          "elementwise or a TensorwiseRule",
+          optimizer.name()));
+    }
+  }
+}
+
 void OptimizerSet::add_shared_scheduler(const SchedulerConfig& scheduler) {
   const bool is_listed = config_.json.contains("optimizers");
   bool is_used = false;

@@ -21,6 +21,9 @@ class OptimizerSet {
   /// the parameters that plugins have claimed.
   void configure(Trainable& model, const Context& context);
 
+  /// For trainer.shard_optimizer. It warns of an optimizer that cannot be.
+  void shard(const Group& ranks) const;
+
   /// What the default configure_optimizers returns.
   std::vector<Optimizer> from_config(const NamedTensors& parameters);
 

@@ -1,0 +1,26 @@
+// A step with every feature that could make the host wait for a device.
+#pragma once
+
+#include "compile/twins.h"
+
+namespace testing {
+
+inline Options with_everything_on() {
+  return quiet(R"({
+    "trainer": {"precision": "16-mixed", "gradient_clip_val": 0.1,
+                "log_every_n_steps": 10},
+    "regularizers": [{"name": "l2"}, {"name": "l1", "weight":
+        {"name": "warmup", "options": {"steps": 50, "to": 0.1}}}],
+    "metrics": [{"name": "accuracy", "on_step": true}, {"name": "f1"}],
+    "callbacks": [{"name": "ema"}]})");
+}
+
+inline void log_in_step(Probe& probe) {
+  probe.step = [](Probe& model, const Batch& batch) {
+    Step step = model.classify(batch);
+    model.log("largest", step.output.amax(), {.on_epoch = true});
+    return step;
+  };
+}
+
+}  // namespace testing
