@@ -118,6 +118,25 @@ TEST_CASE(
   CHECK(tuning.blocks.cached_bytes() < size_t{700} << 20);
 }
 
+TEST_CASE("a small block is found again, however malloc has rounded it") {
+  std::vector<std::string> neighbours(20'000);
+  for (size_t i = 0; i < neighbours.size(); ++i) {
+    neighbours[i].resize(16 + (i * 37 % 600));
+  }
+  for (size_t i = 0; i < neighbours.size(); i += 2) {
+    std::string().swap(neighbours[i]);  // leaves holes of many sizes
+  }
+
+  Tuning tuning({});
+  const Tuning::Scope scope(tuning);
+  std::vector<Tensor> held;
+  for (int i = 0; i < 3000; ++i) {
+    torch::empty({1});
+    held.push_back(torch::empty({1}));
+  }
+  CHECK(tuning.blocks.cached_bytes() == 0);
+}
+
 TEST_CASE("process-wide settings last only while Levin trains") {
   const int threads = at::get_num_threads();
   const bool is_tuned = GENERATE(true, false);

@@ -10,7 +10,9 @@
 namespace levin::detail {
 namespace {
 
-constexpr size_t kSmallestBlock = 64;
+// An aligned malloc adds up to 40 bytes. If bins were closer than that, a block
+// would come back to a bin in which no request of its size looks.
+constexpr size_t kSmallestBlock = 256;
 constexpr size_t kLargestBlock = BlockCache::kMostCachedBytes / 2;
 
 // Each time cache misses have allocated this many bytes, a sweep frees the
@@ -19,17 +21,17 @@ constexpr size_t kMissedBytesPerSweep = size_t{256} << 20;
 
 thread_local BlockCache* current_cache = nullptr;
 
-/// There are four bin sizes per power of two: 64, 80, 96, 112, 128, 160 and so
+/// There are four bin sizes per power of two: 256, 320, 384, 448, 512 and so
 /// on.
 constexpr size_t size_of_bin(size_t bin) {
-  return (4 + (bin % 4)) << (4 + (bin / 4));
+  return ((4 + (bin % 4)) * (kSmallestBlock / 4)) << (bin / 4);
 }
 
 /// The largest bin whose size is at most `bytes`.
 constexpr size_t bin_within(size_t bytes) {
   const auto doublings =
       static_cast<size_t>(std::bit_width(bytes / kSmallestBlock)) - 1;
-  return (4 * doublings) + ((bytes >> (4 + doublings)) & 3);
+  return (4 * doublings) + (((bytes >> doublings) / (kSmallestBlock / 4)) % 4);
 }
 
 constexpr size_t bin_holding(size_t bytes) {
