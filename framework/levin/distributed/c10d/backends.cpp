@@ -1,6 +1,10 @@
+#include <atomic>
+#include <cstdlib>
 #include <future>
 #include <thread>
 
+#include <c10/util/ScopeExit.h>
+#include <c10/util/env.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sched.h>
@@ -56,14 +60,32 @@ BackendPtr connect_nccl([[maybe_unused]] const RendezvousRound& round) {
   return nullptr;
 }
 
+/// c10d's flight recorder keeps notes on Gloo's last 2,000 collectives. Older
+/// glibc puts each new note beside oneDNN's freed workspace, which it then
+/// cannot use again, so a rank would grow by hundreds of MB. The first back end
+/// of a process reads the recorder's size, and only from the environment.
+BackendPtr without_flight_recorder(c10::function_ref<BackendPtr()> make) {
+  constexpr const char* kSize = "TORCH_FR_BUFFER_SIZE";
+  static std::atomic_flag has_been_read;
+  if (has_been_read.test_and_set() || c10::utils::has_env(kSize)) {
+    return make();
+  }
+  c10::utils::set_env(kSize, "0");
+  const auto put_back = c10::make_scope_exit([] { ::unsetenv(kSize); });
+  return make();
+}
+
 Backends connect_on(const RendezvousRound& round,
                     decltype(Gloo::Options::devices) devices) {
   const auto options = Gloo::Options::create(round.timeout);
   options->devices = std::move(devices);
 
   const BlockedSignals blocked;
-  return {.cpu = c10::make_intrusive<Gloo>(part_of(round, "gloo"), round.rank,
-                                           round.size, options),
+  const auto make_gloo = [&]() -> BackendPtr {
+    return c10::make_intrusive<Gloo>(part_of(round, "gloo"), round.rank,
+                                     round.size, options);
+  };
+  return {.cpu = without_flight_recorder(make_gloo),
           .device = connect_nccl(round),
           .made_by_levin = true};
 }
