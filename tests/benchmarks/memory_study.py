@@ -41,11 +41,11 @@ def cost_of(command: list[str], case: Case) -> Cost:
 
 
 def sharding_row(command: list[str]) -> str:
+    # It is not sharded, so whatever sharding adds counts against it.
+    stateless = cost_of(command, Case(ranks=4)).peak_mb
     adam, saving = [], []
     for shards in (False, True):
-        case = Case(ranks=4, shards=shards)
-        stateless = cost_of(command, case).peak_mb
-        case = replace(case, optimizer="adam")
+        case = Case(ranks=4, optimizer="adam", shards=shards)
         adam.append(cost_of(command, case).peak_mb - stateless)
         saving.append(cost_of(command, replace(case, saves=True)).peak_mb)
     return (

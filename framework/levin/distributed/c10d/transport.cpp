@@ -1,11 +1,8 @@
-#include <future>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include <levin/core/error.h>
-#include <levin/distributed/blocked_signals.h>
 #include <levin/distributed/c10d/transport.h>
 
 namespace levin::detail {
@@ -60,7 +57,8 @@ C10dCollectives::C10dCollectives(Backends backends, StorePtr store,
     : abort_channel_(backends.cpu),
       backends_(std::move(backends)),
       store_(std::move(store)),
-      on_failure_(std::move(on_failure)) {}
+      on_failure_(std::move(on_failure)),
+      direct_(*backends_.cpu) {}
 
 C10dCollectives::~C10dCollectives() {
   // Left to its destructor, NCCL would abort what is still on its way.
@@ -148,39 +146,17 @@ bool C10dCollectives::travels_over_gloo(const at::Tensor& tensor) {
                                          : backend_for(tensor));
 }
 
-Collectives::Wait C10dCollectives::exchange(const TensorFor& outgoing,
-                                            const TensorFor& incoming) {
-  // Far from the tags that a host program may use on its own group. Messages
-  // with one tag keep their order.
-  constexpr int kTag = 0x4c65'7603;
-  std::vector<c10::intrusive_ptr<c10d::Work>> works;
-  const auto post = [&] {
-    // Each rank starts with another, so that none is flooded.
-    for (int distance = 1; distance < size(); ++distance) {
-      const int from = (rank() + size() - distance) % size();
-      const int to = (rank() + distance) % size();
-      std::vector<at::Tensor> received = {incoming(from)};
-      std::vector<at::Tensor> sent = {outgoing(to)};
-      works.push_back(backends_.cpu->recv(received, from, kTag));
-      works.push_back(backends_.cpu->send(sent, to, kTag));
-    }
-  };
-
-  try {
-    // Gloo writes on the calling thread, where a SIGPIPE would end the program.
-    const BlockedSignals blocked;
-    std::async(std::launch::async, post).get();
-  } catch (const std::exception& error) {
-    fail(message_of(error));
-  }
-  return [this, works] {
-    for (const auto& work : works) {
-      wait_for(*work);
+Collectives::Wait C10dCollectives::waiting_for(std::shared_future<void> done,
+                                               const at::Tensor& rows) {
+  return [this, done = std::move(done), rows] {
+    try {
+      done.get();
+    } catch (const std::exception& error) {
+      fail(message_of(error));
     }
   };
 }
 
-// Gloo's own reduce_scatter is a whole all-reduce, and takes longer than one.
 Collectives::Wait C10dCollectives::reduce_scatter(const at::Tensor& rows) {
   if (!travels_over_gloo(rows)) {
     at::Tensor own = rows[rank()];
@@ -193,18 +169,9 @@ Collectives::Wait C10dCollectives::reduce_scatter(const at::Tensor& rows) {
     return through_host(
         rows, [this](const at::Tensor& copy) { return reduce_scatter(copy); });
   }
-
-  const at::Tensor others = rows.new_empty({size() - 1, rows.size(1)});
-  const Wait wait = exchange(
-      [&](int to) { return rows[to]; },
-      [&](int from) { return others[from < rank() ? from : from - 1]; });
-  return [wait, others, own = rows[rank()]] {
-    wait();
-    own.add_(others.size(0) == 1 ? others[0] : others.sum(0));
-  };
+  return waiting_for(direct_.reduce_scatter(rows), rows);
 }
 
-// Gloo's own all_gather copies the result twice.
 Collectives::Wait C10dCollectives::all_gather_rows(const at::Tensor& rows) {
   if (!travels_over_gloo(rows)) {
     at::Tensor own = rows[rank()];
@@ -217,8 +184,7 @@ Collectives::Wait C10dCollectives::all_gather_rows(const at::Tensor& rows) {
     return through_host(
         rows, [this](const at::Tensor& copy) { return all_gather_rows(copy); });
   }
-  return exchange([&](int /*to*/) { return rows[rank()]; },
-                  [&](int from) { return rows[from]; });
+  return waiting_for(direct_.all_gather_rows(rows), rows);
 }
 
 std::shared_ptr<Collectives> C10dCollectives::subgroup(

@@ -5,6 +5,7 @@
 
 #include <levin/distributed/c10d/abort_channel.h>
 #include <levin/distributed/c10d/backends.h>
+#include <levin/distributed/c10d/direct_exchange.h>
 #include <levin/distributed/collectives.h>
 
 namespace levin::detail {
@@ -33,11 +34,10 @@ class C10dCollectives final : public Collectives {
   c10d::Backend& backend_for(const at::Tensor& tensor);
   c10d::Backend& backend_after_barrier(const at::Tensor& tensor);
 
-  /// Over Gloo, sends a tensor to each other rank, and takes one from each.
-  using TensorFor = std::function<at::Tensor(int rank)>;
-  Wait exchange(const TensorFor& outgoing, const TensorFor& incoming);
   bool travels_over_gloo(const at::Tensor& tensor);
 
+  /// The result keeps `rows` alive.
+  Wait waiting_for(std::shared_future<void> done, const at::Tensor& rows);
   void wait_for(c10d::Work& work);
   [[noreturn]] void fail(const std::string& cause);
   void close(const std::string& failure, bool tells_others);
@@ -50,6 +50,7 @@ class C10dCollectives final : public Collectives {
   std::map<std::vector<int>, std::shared_ptr<C10dCollectives>> subgroups_;
   std::string failure_;
   bool has_warned_of_gloo_ = false;
+  DirectExchange direct_;
 };
 
 }  // namespace levin::detail
