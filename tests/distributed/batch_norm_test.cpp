@@ -35,12 +35,7 @@ TEST_CASE("batch norm ends alike on 1, 2 and 3 ranks, compiled or not") {
   for (const int size : {2, 3}) {
     const Job job;
     job.run_on(size, configs);
-    for (const auto& entry : configs) {
-      const std::string& way = entry.first;
-      CAPTURE(size, way);
-      check_same_end(alone.seen(way, 0), job.seen(way, 0), 1e-10);
-      check_same_end(job.seen(way, 0), job.seen(way, size - 1), 0);
-    }
+    check_ends_as_alone(job, size, alone, configs);
   }
 
   configs.erase("lbfgs");
@@ -49,10 +44,7 @@ TEST_CASE("batch norm ends alike on 1, 2 and 3 ranks, compiled or not") {
   }
   const Job job;
   job.run_on(3, configs);
-  for (const auto& entry : configs) {
-    CAPTURE(entry.first);
-    check_same_end(alone.seen(entry.first, 0), job.seen(entry.first, 1), 1e-10);
-  }
+  check_ends_as_alone(job, 3, alone, configs);
   CHECK(job.seen("plain", 0).integer("calls") <
         alone.seen("plain", 0).integer("calls"));
 }

@@ -161,4 +161,18 @@ inline void check_same_end(const StateDict& a, const StateDict& b,
   }
 }
 
+/// Checks that in each way all of a job's ranks ended with the same bits, and
+/// within rounding of a single process.
+inline void check_ends_as_alone(const Job& job, int size, const Job& alone,
+                                const Configs& configs) {
+  for (const auto& entry : configs) {
+    const std::string& way = entry.first;
+    CAPTURE(size, way);
+    check_same_end(alone.seen(way, 0), job.seen(way, 0), 1e-10);
+    for (int rank = 1; rank < size; ++rank) {
+      check_same_end(job.seen(way, 0), job.seen(way, rank), 0);
+    }
+  }
+}
+
 }  // namespace testing

@@ -36,14 +36,7 @@ TEST_CASE("1, 2 and 3 ranks end with the same weights and metrics") {
   for (const int size : {2, 3}) {
     const Job job;
     job.run_on(size, configs);
-    for (const auto& entry : configs) {
-      const std::string& way = entry.first;
-      CAPTURE(size, way);
-      check_same_end(alone.seen(way, 0), job.seen(way, 0), 1e-10);
-      for (int rank = 1; rank < size; ++rank) {
-        check_same_end(job.seen(way, 0), job.seen(way, rank), 0);
-      }
-    }
+    check_ends_as_alone(job, size, alone, configs);
 
     CHECK(ids_in(job, size, 0).msort().equal(torch::arange(43)));
     CHECK(ids_in(job, size, 1).msort().equal(torch::arange(43)));

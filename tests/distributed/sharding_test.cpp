@@ -39,12 +39,7 @@ TEST_CASE("a sharded optimizer on 2 and 3 ranks ends as a whole one does") {
   for (const int size : {2, 3}) {
     const Job job;
     const Outcome outcome = job.run_on(size, all_sharded(configs));
-    for (const auto& entry : configs) {
-      const std::string& way = entry.first;
-      CAPTURE(size, way);
-      check_same_end(alone.seen(way, 0), job.seen(way, 0), 1e-10);
-      check_same_end(job.seen(way, 0), job.seen(way, size - 1), 0);
-    }
+    check_ends_as_alone(job, size, alone, configs);
 
     // A rank has only its piece of a gradient, unless any rank has a look.
     CHECK(job.seen("plain", 0).integer("has_gradient") == 0);
@@ -66,10 +61,7 @@ TEST_CASE("a sharded optimizer works with compiled steps") {
   }
   const Job job;
   job.run_on(3, all_sharded(configs));
-  for (const auto& entry : configs) {
-    CAPTURE(entry.first);
-    check_same_end(alone.seen(entry.first, 0), job.seen(entry.first, 2), 1e-10);
-  }
+  check_ends_as_alone(job, 3, alone, configs);
   CHECK(job.seen("replayable", 0).integer("calls") <
         alone.seen("replayable", 0).integer("calls"));
 }
