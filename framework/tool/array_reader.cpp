@@ -73,7 +73,7 @@ Batch fields_of(const Shards& file, bool maps) {
   } else {
     throw Error(
         path.string() +
-        R"(: expected a .npz or .safetensors file for the data "arrays", or an .npy file for each field, as in {"x": "x.npy", "y": "y.npy"})");
+        R"(: expected a .npz or .safetensors file for the data "arrays", a pattern such as "folder/*.npz", or an .npy file for each field, as in {"x": "x.npy", "y": "y.npy"})");
   }
 
   if (!file.field.empty() && !all.contains(file.field)) {

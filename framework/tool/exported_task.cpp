@@ -31,6 +31,11 @@ Names read_patterns(const Options& value) {
   if (value.type() == Options::Type::kString) {
     return {value.as<std::string>()};
   }
+  if (value.has_value() && value.type() != Options::Type::kList) {
+    value.fail(fmt::format(
+        R"(expected a pattern such as "layers.*" or a list of them, found {})",
+        value.to_json()));
+  }
   return value.has_value() ? value.as<Names>() : Names();
 }
 

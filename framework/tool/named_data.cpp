@@ -31,6 +31,9 @@ class ConvertingLoader final : public Loader {
   std::optional<int64_t> batch_size() const override {
     return loader_->batch_size();
   }
+  std::string describe_order() const override {
+    return loader_->describe_order();
+  }
 
  private:
   static void convert(Batch& batch, at::ScalarType float_type) {

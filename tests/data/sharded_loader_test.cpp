@@ -163,6 +163,16 @@ TEST_CASE("shards are read as NumPy saves them") {
                     ContainsSubstring("not numpy.savez_compressed"));
 }
 
+TEST_CASE("an empty shard may have any type and shape") {
+  const TempDir folder;
+  const fs::path pattern = write_shards(folder, {3, 2});
+  const Tensor nothing = torch::zeros({0}, torch::kDouble);
+  for (const char* name : {"part-1.safetensors", "part-99.safetensors"}) {
+    levin::write_safetensors(folder / name, {{"x", nothing}, {"y", nothing}});
+  }
+  CHECK(order_of(ShardedLoader({{pattern}})).equal(torch::arange(5)));
+}
+
 TEST_CASE("shards that do not fit together are refused by name") {
   const TempDir folder;
   const fs::path pattern = write_shards(folder, {4});
@@ -191,7 +201,7 @@ TEST_CASE("shards that do not fit together are refused by name") {
   CHECK_THROWS_WITH(ShardedLoader({{extra}}),
                     ContainsSubstring("Say which field it is"));
   CHECK_THROWS_WITH(ShardedLoader({{pattern}, {extra, "z"}}),
-                    ContainsSubstring(R"("z" have 2 rows, expected 6)"));
+                    ContainsSubstring("z.npy on, have 2 rows, expected 6"));
 
   const fs::path last = folder / "part-9.safetensors";
   fs::last_write_time(last, fs::last_write_time(last) + std::chrono::hours(1));

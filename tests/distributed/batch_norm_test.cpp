@@ -10,11 +10,13 @@ Configs ways_to_normalize() {
   const Options with_losses = windows.with("losses", R"([
       {"name": "cross_entropy", "options": {"weight": [0.2, 1, 5]}},
       {"name": "focal", "options": {"ignore_index": 1}}])");
+  const Options recomputing = windows.with("model.recomputes", "true");
   return {{"plain", normalized(R"({"trainer": {"bucket_cap_mb": 0}})")},
           {"windows", windows},
           {"in_turns", windows.with("model.in_turns", "true")},
           {"masked", windows.with("model.way", "masked")},
-          {"recomputed", windows.with("model.way", "recomputed")},
+          {"recomputed", recomputing},
+          {"recomputed_masked", recomputing.with("model.way", "masked")},
           {"supervised", with_losses},
           {"manual", normalized(R"({"model": {"way": "manual"}})")},
           {"penalty", normalized(R"({"regularizers": [
@@ -29,6 +31,7 @@ TEST_CASE("batch norm ends alike on 1, 2 and 3 ranks, compiled or not") {
   configs["lbfgs"] = normalized(R"({"model": {"way": "masked"},
       "optimizer": {"name": "lbfgs", "options": {"lr": 0.1, "max_iter": 2}},
       "trainer": {"max_steps": 3}})");
+  configs["inference"] = normalized(R"({"model": {"way": "inference"}})");
   const Job alone;
   alone.run_on(1, configs);
 
@@ -39,6 +42,7 @@ TEST_CASE("batch norm ends alike on 1, 2 and 3 ranks, compiled or not") {
   }
 
   configs.erase("lbfgs");
+  configs.erase("inference");
   for (auto& entry : configs) {
     entry.second = compiled(entry.second);
   }
@@ -84,5 +88,19 @@ TEST_CASE("ranks that cannot share their statistics all say why") {
   for (const Outcome& outcome : job.launch(3, {{"bad", normalized(config)}})) {
     CHECK(outcome.status == 1);
     CHECK_THAT(outcome.err, ContainsSubstring(message));
+  }
+}
+
+TEST_CASE("a rank without samples for an adversary's batch norm hangs nobody") {
+  const Options config = adversarial_example()
+                             .with("trainer.sync_batchnorm", "true")
+                             .with("model.normalizes", "true")
+                             .with("losses[0].options.split_batch", "true")
+                             .with("losses[0].options.adversary_steps", "3");
+  Job job;
+  for (const Outcome& outcome : job.launch(3, {{"bad", config}})) {
+    CHECK(outcome.status == 1);
+    CHECK_THAT(outcome.err,
+               ContainsSubstring("about to step a plugin's own network"));
   }
 }

@@ -15,6 +15,8 @@ Configs ways_to_shard() {
     configs[name] = classifier("{}").with("optimizer.name", name);
   }
   configs["muon"] = classifier(kMuon);
+  configs["transposing"] =
+      classifier(R"({"model": {"way": "transposing", "resizes": true}})");
   configs["by_value"] = classifier(R"({"trainer": {
       "gradient_clip_val": 0.02, "gradient_clip_algorithm": "value"}})");
   configs["watched"] = classifier(R"({"model": {"watcher": 0},

@@ -120,6 +120,11 @@ TEST_CASE("the second call finds all that the first one found") {
   const std::map<std::string, Function> functions = {
       {"state",
        [&](const Tensor& x) { return (x * counter.add_(1).clone()).sin(); }},
+      {"other memory",
+       [&](const Tensor& x) {
+         counter.set_data(counter * 2);
+         return (x * counter.clone()).sin();
+       }},
       {"a generator",
        [&](const Tensor& x) {
          return (x * torch::rand({4}, own).to(x.device())).sin();
@@ -154,6 +159,32 @@ TEST_CASE("the second call finds all that the first one found") {
   }
 }
 
+TEST_CASE("a module is recomputed in the modes and flags of its first call") {
+  const nn::Sequential block(nn::Linear(4, 4), nn::Dropout(0.5), nn::Tanh());
+  block.ptr()->to(device());
+  const auto set_up = [&](bool is_trained) {
+    block.ptr()->train(is_trained);
+    for (const Tensor& parameter : block->parameters()) {
+      parameter.set_requires_grad(is_trained);
+    }
+  };
+  const auto gradient = [&](bool recomputes) {
+    return gradient_and_draw([&](const Tensor& x) {
+      // As a loss does with its adversary. All saved tensors have one shape.
+      set_up(false);
+      const Tensor square = x.slice(0, 0, 4);
+      Tensor output = recomputes ? levin::recomputed(block, square)
+                                 : block.ptr()->forward(square);
+      set_up(true);
+      return output;
+    });
+  };
+  const Tensor wanted = gradient(false);
+  CHECK(gap(gradient(true), wanted) == 0);
+  CHECK(block->ptr(1)->is_training());
+  CHECK(block->parameters().front().requires_grad());
+}
+
 TEST_CASE("a function that cannot be repeated is an error") {
   nn::Linear layer(4, 4);
   nn::Dropout dropout(0.5);
@@ -170,6 +201,11 @@ TEST_CASE("a function that cannot be repeated is an error") {
 
   output = levin::recomputed(function, x);
   dropout->eval();
+  CHECK_THROWS_WITH(output.sum().backward(),
+                    ContainsSubstring("did something else"));
+
+  output = levin::recomputed(function, x);
+  dropout->train();
   CHECK_THROWS_WITH(output.sum().backward(),
                     ContainsSubstring("did something else"));
 

@@ -1,4 +1,6 @@
 // Exported models under a Trainer.
+#include <torch/csrc/jit/api/module.h>
+
 #include "exports.h"
 
 using namespace testing;
@@ -113,4 +115,19 @@ TEST_CASE(
   curve.write_svg(root / "curve.svg");
   CHECK_THAT(read(root / "curve.svg"),
              ContainsSubstring("steepest at") && ContainsSubstring(">0.01<"));
+}
+
+TEST_CASE("TorchScript whose code unpacks to more than its file loads") {
+  std::string source = "def forward(self, x):\n";
+  for (int line = 0; line < 400; ++line) {
+    source += "  x = torch.neg(x) + 1\n";
+  }
+  torch::jit::Module script("Long");
+  script.register_attribute("training", c10::BoolType::get(), true);
+  script.define(source + "  return x\n");
+  const TempDir folder;
+  script.save(folder / "long.pt");
+
+  levin::Exported net(folder / "long.pt");
+  CHECK(net(torch::full({2}, 3.0)).equal(torch::full({2}, 3.0)));
 }

@@ -46,6 +46,14 @@ Slice slice_of_batch(int64_t samples, int64_t batch_size, int64_t batch,
   return {.start = first + own.start, .length = own.length};
 }
 
+std::string order_of(int64_t samples, const LoaderOptions& options) {
+  if (options.sampler) {
+    return fmt::format("{} samples that a sampler draws from", samples);
+  }
+  return fmt::format("{} samples {}", samples,
+                     options.shuffle ? "shuffled" : "in order");
+}
+
 int64_t count_batches(int64_t samples, const LoaderOptions& options) {
   if (options.batch_size < 1) {
     throw Error(fmt::format("batch_size: expected at least 1, found {}",

@@ -27,6 +27,9 @@ Slice slice_of_batch(int64_t samples, int64_t batch_size, int64_t batch,
 /// Returns the number of batches in a pass. Throws if batch_size is below 1.
 LEVIN_API int64_t count_batches(int64_t samples, const LoaderOptions& options);
 
+/// For Loader::describe_order().
+std::string order_of(int64_t samples, const LoaderOptions& options);
+
 /// Says which samples a rank takes for each batch of a pass.
 class LEVIN_API BatchSampler {
  public:

@@ -97,6 +97,10 @@ NextBatch DatasetLoader::open(const Pass& pass) const {
   return [prefetcher] { return prefetcher->next(); };
 }
 
+std::string DatasetLoader::describe_order() const {
+  return detail::order_of(dataset_.size, batching());
+}
+
 std::optional<int64_t> DatasetLoader::size() const {
   return batch_count_;
 }

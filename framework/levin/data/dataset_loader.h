@@ -46,6 +46,7 @@ class LEVIN_API DatasetLoader : public Loader {
   NextBatch open(const Pass& pass) const override;
   std::optional<int64_t> size() const override;
   std::optional<int64_t> batch_size() const override;
+  std::string describe_order() const override;
 
  private:
   LoaderOptions batching() const;

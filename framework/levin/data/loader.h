@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 
 #include <levin/core/api.h>
 #include <levin/core/batch.h>
@@ -51,6 +52,10 @@ class LEVIN_API Loader {
 
   /// The number of samples in a full batch, over all ranks, if it is fixed.
   virtual std::optional<int64_t> batch_size() const { return std::nullopt; }
+
+  /// What decides the order of the samples, besides the Pass. A resume in the
+  /// middle of an epoch warns if that has changed.
+  virtual std::string describe_order() const { return "unknown"; }
 };
 
 /// Chooses the samples of each epoch and their order, in place of a shuffle.

@@ -44,6 +44,7 @@ class LEVIN_API ShardedLoader : public Loader {
   NextBatch open(const Pass& pass) const override;
   std::optional<int64_t> size() const override;
   std::optional<int64_t> batch_size() const override;
+  std::string describe_order() const override;
 
  private:
   struct Data;

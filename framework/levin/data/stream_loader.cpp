@@ -79,9 +79,6 @@ StreamLoader::StreamLoader(std::function<NextBatch(const Pass&)> start,
       can_seek_(false),
       batch_size_(batch_size) {}
 
-StreamLoader::StreamLoader(Start start, std::optional<int64_t> batch_size)
-    : start_(std::move(start)), can_seek_(true), batch_size_(batch_size) {}
-
 NextBatch StreamLoader::open(const Pass& pass) const {
   Pass own = pass;
   own.position = can_seek_ ? pass.position : nullptr;

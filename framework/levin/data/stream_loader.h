@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <memory>
 
@@ -23,9 +24,12 @@ class LEVIN_API StreamLoader : public Loader {
   /// For a source that can seek, so that a resume replays nothing. Whenever it
   /// gives a batch, it notes in `position` where the next one starts. `start`
   /// goes on from that position, or from the first batch if it is empty.
-  explicit StreamLoader(
-      std::function<NextBatch(const Pass&, StateDict& position)> start,
-      std::optional<int64_t> batch_size = std::nullopt);
+  template <typename Start>
+    requires(!std::invocable<Start&, const Pass&> &&  // as a std::bind would be
+             std::invocable<Start&, const Pass&, StateDict& /*position*/>)
+  explicit StreamLoader(Start start,
+                        std::optional<int64_t> batch_size = std::nullopt)
+      : start_(std::move(start)), can_seek_(true), batch_size_(batch_size) {}
 
   NextBatch open(const Pass& pass) const override;
   std::optional<int64_t> batch_size() const override { return batch_size_; }

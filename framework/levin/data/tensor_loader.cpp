@@ -38,6 +38,10 @@ NextBatch TensorLoader::open(const Pass& pass) const {
   };
 }
 
+std::string TensorLoader::describe_order() const {
+  return detail::order_of(samples_, options_);
+}
+
 std::optional<int64_t> TensorLoader::size() const {
   return batch_count_;
 }

@@ -16,6 +16,7 @@ class LEVIN_API TensorLoader : public Loader {
   NextBatch open(const Pass& pass) const override;
   std::optional<int64_t> size() const override;
   std::optional<int64_t> batch_size() const override;
+  std::string describe_order() const override;
 
  private:
   Batch fields_;

@@ -48,14 +48,13 @@ std::vector<Bucket> Bucket::partition(const NamedTensors& parameters,
     if (!parameter.is_floating_point() && !parameter.is_complex()) {
       continue;
     }
-    const at::Tensor piece =
-        options.piece_of ? options.piece_of(parameter) : at::Tensor();
+    const Piece piece = options.piece_of(parameter);
     const at::ScalarType type = exact_type(parameter);
     const Kind kind{
         .type = options.compresses && type == at::kFloat ? at::kBFloat16 : type,
         .device = parameter.device(),
         .is_frozen = !parameter.requires_grad(),
-        .is_scattered = piece.defined()};
+        .is_scattered = piece.stand_in.defined()};
 
     const auto open = std::ranges::find_if(buckets, [&](const Bucket& bucket) {
       return bucket.kind_ == kind &&
@@ -69,15 +68,16 @@ std::vector<Bucket> Bucket::partition(const NamedTensors& parameters,
   return buckets;
 }
 
-void Bucket::add(const at::Tensor& parameter, const at::Tensor& piece) {
+void Bucket::add(const at::Tensor& parameter, const Piece& piece) {
   // Optimizers want a gradient that is laid out like its parameter.
+  const at::Tensor& layout = piece.layout.defined() ? piece.layout : parameter;
   slots_.push_back(
       {.parameter = parameter,
-       .piece = piece,
+       .piece = piece.stand_in,
        .offset = length_,
        .sizes = c10::DimVector(parameter.sizes()),
-       .strides = parameter.is_non_overlapping_and_dense()
-                      ? c10::DimVector(parameter.strides())
+       .strides = layout.is_non_overlapping_and_dense()
+                      ? c10::DimVector(layout.strides())
                       : c10::contiguous_strides(parameter.sizes())});
 
   constexpr int64_t kAlignment = 16;  // elements, for vector instructions
@@ -135,16 +135,13 @@ void Bucket::pack(double factor) {
 
 void Bucket::pack(const Slot& slot, const at::Tensor& gradient,
                   double factor) const {
-  at::Tensor dense = factor == 0 ? slot.parameter : gradient.to_dense();
+  const at::Tensor dense = factor == 0 ? slot.parameter : gradient.to_dense();
   if (!kind_.is_scattered) {
     write_scaled(dense, factor, slot.view);
     return;
   }
-  if (factor != 0 && !dense.strides().equals(slot.strides)) {
-    dense = at::empty_strided(slot.sizes, slot.strides, dense.options())
-                .copy_(dense);
-  }
-  for (const TableBlock& block : table_blocks(dense, table(), slot.offset)) {
+  const at::Tensor as_cut = with_strides(dense, slot.strides);
+  for (const TableBlock& block : table_blocks(as_cut, table(), slot.offset)) {
     write_scaled(block.of_whole, factor, block.of_table);
   }
 }

@@ -84,7 +84,7 @@ class Bucket {
   int64_t rows() const { return kind_.is_scattered ? group_.size() : 1; }
   at::Tensor table() const { return flat_.view({rows(), -1}); }
 
-  void add(const at::Tensor& parameter, const at::Tensor& piece);
+  void add(const at::Tensor& parameter, const Piece& piece);
   void allocate();
   void pack(const Slot& slot, const at::Tensor& gradient, double factor) const;
   at::Tensor whole_gradient(const Slot& slot) const;

@@ -38,8 +38,7 @@ GradientExchange::GradientExchange(Group group, const NamedTensors& parameters,
   states_.back().bucket.reserve_metadata(metadata_size_);
 
   for (const auto& parameter : without_repeats(parameters)) {
-    const at::Tensor piece =
-        options.piece_of ? options.piece_of(parameter.value()) : at::Tensor();
+    const at::Tensor piece = options.piece_of(parameter.value()).stand_in;
     const at::Tensor& holder = piece.defined() ? piece : parameter.value();
     (piece.defined() ? scattered_.pieces : scattered_.wholes)
         .insert(parameter.key(), holder);

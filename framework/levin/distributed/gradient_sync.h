@@ -6,6 +6,7 @@
 
 #include <levin/core/group.h>
 #include <levin/core/tensor.h>
+#include <levin/distributed/pieces.h>
 
 namespace levin::detail {
 
@@ -26,9 +27,10 @@ struct SyncOptions {
   /// Whether float32 gradients travel as bfloat16.
   bool compresses = false;
 
-  /// The stand-in for this rank's piece of a parameter, if the optimizer takes
-  /// only that. The other ranks' parts of the gradient are then not needed.
-  std::function<at::Tensor(const at::Tensor& parameter)> piece_of{};
+  /// This rank's piece of a parameter, if the optimizer takes only that. The
+  /// other ranks' parts of the gradient are then not needed.
+  std::function<Piece(const at::Tensor& parameter)> piece_of =
+      [](const at::Tensor&) { return Piece(); };
 };
 
 /// The tensors that hold a rank's gradients once they have been scattered.

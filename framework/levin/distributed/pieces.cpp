@@ -95,6 +95,12 @@ int64_t piece_length(int64_t elements, int ranks) {
   return at::ceil_div<int64_t>(elements, ranks);
 }
 
+at::Tensor with_strides(const at::Tensor& tensor, at::IntArrayRef strides) {
+  return tensor.strides() == strides
+             ? tensor
+             : tensor.new_empty_strided(tensor.sizes(), strides).copy_(tensor);
+}
+
 at::Tensor own_piece(const at::Tensor& whole, const Group& group) {
   const int64_t length = piece_length(whole.numel(), group.size());
   return in_memory_order(whole).slice(0, group.rank() * length,

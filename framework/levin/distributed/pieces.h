@@ -11,10 +11,22 @@
 
 namespace levin::detail {
 
+/// What takes the gradient of this rank's piece of a parameter. Both tensors
+/// are undefined if the parameter is not cut.
+struct Piece {
+  at::Tensor stand_in{};
+
+  /// The strides with which the parameter was cut. It may have others by now.
+  at::Tensor layout{};
+};
+
 /// Whether it is real and dense, and long enough to give every rank a piece.
 bool can_cut(const at::Tensor& whole, int ranks);
 
 int64_t piece_length(int64_t elements, int ranks);
+
+/// The tensor itself if it has these strides, and else a copy that has.
+at::Tensor with_strides(const at::Tensor& tensor, at::IntArrayRef strides);
 
 /// A view of this rank's piece, without autograd.
 at::Tensor own_piece(const at::Tensor& whole, const Group& group);

@@ -21,7 +21,9 @@ std::string described_call(double call, double elements, int ranks) {
                                  "in the backward pass of a batch norm of {} "
                                  "channels",
                                  "at the end of its forward pass",
-                                 "at the end of a backward pass"};
+                                 "at the end of a backward pass",
+                                 "about to step a plugin's own network, maybe "
+                                 "without samples for it"};
   // Each rank has a count, and two numbers for each channel.
   return fmt::format(fmt::runtime(kCalls.at(static_cast<size_t>(call))),
                      static_cast<int64_t>(elements) / ranks / 2);

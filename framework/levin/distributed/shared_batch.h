@@ -20,6 +20,7 @@ class SharedBatch {
     kGradients,
     kEndOfForward,
     kEndOfBackward,
+    kPluginsOwnStep,
   };
 
   /// Every rank of the group makes one for each batch, even for an empty slice.

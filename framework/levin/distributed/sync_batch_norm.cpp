@@ -16,6 +16,7 @@
 #include <levin/distributed/sync_batch_norm.h>
 #include <levin/runtime/batch_moments.h>
 #include <levin/runtime/kernels/kernels.h>
+#include <levin/runtime/repeated_results.h>
 
 namespace levin::detail {
 
@@ -67,7 +68,7 @@ struct RankSum : torch::autograd::Function<RankSum> {
                             const at::Tensor& own, bool is_gradient) {
     static const auto rank_sum = register_rank_sum();
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    return rank_sum.call(own, is_gradient);
+    return RepeatedResults::of([&] { return rank_sum.call(own, is_gradient); });
   }
 
   static torch::autograd::variable_list backward(
@@ -77,6 +78,15 @@ struct RankSum : torch::autograd::Function<RankSum> {
     return {apply(gradients[0] * weight, /*is_gradient=*/true) / weight, {}};
   }
 };
+
+void note_sum(const at::Tensor& table) {
+  if (std::exchange(current_sync->has_forward_ended, false)) {
+    current_sync->sums.clear();
+  }
+  if (table.requires_grad()) {
+    current_sync->sums.push_back(table);
+  }
+}
 
 void check_several_values(const at::Tensor& count) {
   if (value_of(count) == 1) {
@@ -199,14 +209,14 @@ void register_synced_norms() {
   static std::once_flag once;
   std::call_once(once, [] {
     static std::vector<torch::Library*> libraries;
+    // Inference mode passes over all of these but the last.
     for (const auto key : {AutogradCPU, AutogradCUDA, AutogradXPU, AutogradMPS,
-                           AutogradPrivateUse1}) {
+                           AutogradPrivateUse1, BackendSelect}) {
       torch::Library& library = *libraries.emplace_back(new_library(key));
       library.impl("batch_norm", TORCH_FN(synced_batch_norm));
       library.impl("instance_norm", TORCH_FN(local_instance_norm));
     }
-    libraries.emplace_back(new_library(BackendSelect))
-        ->impl("add_.Scalar", TORCH_FN(watched_add));
+    libraries.back()->impl("add_.Scalar", TORCH_FN(watched_add));
   });
 }
 
@@ -226,11 +236,8 @@ Moments over_whole_batch(const Moments& own) {
                                              group.size() - group.rank() - 1}),
       /*is_gradient=*/false);
 
-  if (std::exchange(current_sync->has_forward_ended, false)) {
-    current_sync->sums.clear();
-  }
-  if (table.requires_grad()) {
-    current_sync->sums.push_back(table);
+  if (!RepeatedResults::is_in_repeat()) {
+    note_sum(table);
   }
 
   const int64_t channels = own.mean.numel();
@@ -283,6 +290,13 @@ void end_shared_forward(bool may_be_alone) {
       batch.meet(SharedCall::kEndOfForward);
     }
   });
+}
+
+void begin_plugins_own_step() {
+  if (current_sync != nullptr) {
+    on_host({"the start of a plugin's step", Timing::kInPlace},
+            [] { SharedBatch::current()->meet(SharedCall::kPluginsOwnStep); });
+  }
 }
 
 void end_shared_backward() {

@@ -38,4 +38,8 @@ at::Tensor loss_for_other_ranks();
 void end_shared_forward(bool may_be_alone);
 void end_shared_backward();
 
+/// Throws if another rank is in a batch norm, where it would wait for this one
+/// while this one waits for its gradients.
+void begin_plugins_own_step();
+
 }  // namespace levin::detail

@@ -29,8 +29,8 @@ class GzipReader {
   }
 
   uint64_t most_bytes() const {
-    constexpr uint64_t kBestCompression = 1032;  // a limit of deflate
-    return ::gzdirect(file_.get()) != 0 ? size_ : size_ * kBestCompression;
+    return ::gzdirect(file_.get()) != 0 ? size_
+                                        : size_ * detail::kBestCompression;
   }
 
   /// Returns whether all `count` bytes were there.

@@ -219,10 +219,14 @@ detail::StoredArray detail::stored_in_npy(const fs::path& path) {
   return describe_npy(npy_source(file, path));
 }
 
-std::vector<detail::StoredArray> detail::stored_in_npz(const fs::path& path) {
+std::vector<detail::StoredArray> detail::stored_in_npz(
+    const fs::path& path, const std::string& only) {
   std::vector<StoredArray> arrays;
   for_each_in_npz(path, [&](const std::string& name, const ZipMember& member,
                             const NpySource& source) {
+    if (!only.empty() && name != only) {
+      return;
+    }
     if (member.is_deflated) {
       throw Error(source.name +
                   ": is compressed, so it cannot be read in parts. Write it "

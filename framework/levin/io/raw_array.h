@@ -9,6 +9,9 @@
 
 namespace levin::detail {
 
+/// Deflate shrinks no data by more than this factor.
+constexpr uint64_t kBestCompression = 1032;
+
 /// Throws if the array would take more than `most_bytes`, which is how a
 /// damaged header is refused before anything is allocated.
 void check_array_fits(const std::filesystem::path& file,

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <zlib.h>
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
@@ -33,15 +34,23 @@ std::vector<StoredArray> arrays_of(const fs::path& path,
   if (kind == ".npy" && field.empty()) {
     throw Error(
         path.string() +
-        ": an .npy file does not name its array. Say which field it is");
+        R"(: an .npy file does not name its array. Say which field it is, in a config as in {"x": "x-*.npy", "y": "y-*.npy"})");
   }
   if (kind == ".npy") {
     return {stored_in_npy(path)};
   }
   if (kind != ".npz" && kind != ".safetensors") {
-    throw Error(path.string() + ": expected a .npy, .npz or .safetensors file");
+    throw Error(
+        path.string() +
+        R"(: expected a .npy, .npz or .safetensors file, or a pattern such as "folder/*.npz")");
   }
 
+  // The arrays beside the wanted one may be such as Levin cannot read.
+  if (kind == ".npz" && !field.empty()) {
+    if (auto wanted = stored_in_npz(path, field); !wanted.empty()) {
+      return wanted;
+    }
+  }
   auto arrays =
       kind == ".npz" ? stored_in_npz(path) : stored_in_safetensors(path);
   if (field.empty()) {
@@ -59,7 +68,8 @@ void check_rows_of_file(const std::vector<StoredArray>& arrays) {
   for (const StoredArray& array : arrays) {
     if (array.shape.empty()) {
       throw Error(array.place() +
-                  ": is a scalar, expected a row for each sample");
+                  ": is a scalar, expected a row for each sample. To leave it "
+                  "out, name each field that you need");
     }
     if (array.shape[0] != arrays.front().shape[0]) {
       throw Error(fmt::format("{}: has {} rows, expected {} like \"{}\"",
@@ -100,6 +110,14 @@ void add_set(const Shards& set, std::vector<ShardedField>& fields) {
 }  // namespace
 
 void ShardedField::append(StoredArray array) {
+  // An empty array has whatever type and shape its maker fell back on.
+  if (!shards_.empty() && array.shape[0] == 0) {
+    return;
+  }
+  if (rows() == 0) {
+    shards_.clear();
+  }
+
   if (!shards_.empty() && row_form(array) != row_form(shards_.front().array)) {
     const StoredArray& first = shards_.front().array;
     throw Error(fmt::format("{}: has rows of {}, expected {} like {}",
@@ -112,6 +130,16 @@ void ShardedField::append(StoredArray array) {
   const auto written = fs::last_write_time(array.path);
   shards_.push_back(
       {.array = std::move(array), .end = end, .written = written});
+}
+
+uint32_t ShardedField::checksum_of_names() const {
+  uLong checksum = 0;
+  for (const Shard& shard : shards_) {
+    const std::string name = shard.array.path.filename();
+    checksum = ::crc32_z(checksum, reinterpret_cast<const Bytef*>(name.data()),
+                         name.size());
+  }
+  return static_cast<uint32_t>(checksum);
 }
 
 at::Tensor ShardedField::allocate(std::vector<int64_t> lengths) const {
@@ -162,10 +190,10 @@ std::vector<ShardedField> find_sharded_fields(const std::vector<Shards>& sets) {
   for (const ShardedField& field : fields) {
     if (field.rows() != fields.front().rows()) {
       throw Error(fmt::format(
-          "ShardedLoader: the files of the field \"{}\" have {} rows, expected "
+          "the files of the field \"{}\", from {} on, have {} rows, expected "
           "{} like those of the field \"{}\"",
-          field.name(), field.rows(), fields.front().rows(),
-          fields.front().name()));
+          field.name(), field.first_file().string(), field.rows(),
+          fields.front().rows(), fields.front().name()));
     }
   }
   return fields;

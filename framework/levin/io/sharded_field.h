@@ -15,12 +15,17 @@ class ShardedField {
  public:
   explicit ShardedField(std::string name) : name_(std::move(name)) {}
 
-  /// Throws unless its rows are like those of the arrays before it.
+  /// Throws unless its rows are like those of the arrays before it. It passes
+  /// over an array without rows.
   void append(StoredArray array);
 
   const std::string& name() const { return name_; }
   int64_t rows() const { return shards_.empty() ? 0 : shards_.back().end; }
   int64_t row_bytes() const { return shards_.front().array.row_bytes(); }
+  const fs::path& first_file() const { return shards_.front().array.path; }
+
+  /// Of its files' names in their order, without the folders.
+  uint32_t checksum_of_names() const;
 
   /// Room for rows, with `lengths` as its first dimensions.
   at::Tensor allocate(std::vector<int64_t> lengths) const;

@@ -194,4 +194,15 @@ std::optional<int64_t> ShardedLoader::batch_size() const {
   return data_->options.batch_size;
 }
 
+std::string ShardedLoader::describe_order() const {
+  const ShardedField& field = data_->fields.front();
+  return fmt::format(
+      "{} samples {} from files whose names have the checksum {:08x}",
+      field.rows(),
+      data_->options.shuffle
+          ? fmt::format("shuffled in buffers of {} batches", data_->window())
+          : "in order",
+      field.checksum_of_names());
+}
+
 }  // namespace levin

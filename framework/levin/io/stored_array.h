@@ -33,7 +33,8 @@ struct StoredArray {
 
 /// Each reads only headers, and checks that the file holds what they promise.
 StoredArray stored_in_npy(const fs::path& path);
-std::vector<StoredArray> stored_in_npz(const fs::path& path);
+std::vector<StoredArray> stored_in_npz(const fs::path& path,
+                                       const std::string& only = "");
 std::vector<StoredArray> stored_in_safetensors(const fs::path& path);
 
 /// A tensor whose memory is the file.

@@ -131,18 +131,21 @@ at::Tensor TorchArchive::tensor(const PyValue& value) {
              : dense_tensor(*inner);
 }
 
-/// torch.save does not compress, so all records together fit in the file.
+/// PyTorch compresses only TorchScript's code, so all records together must fit
+/// in the file.
 at::Tensor TorchArchive::record(const std::string& name) {
   if (!has_record(name)) {
     throw Error(fmt::format("it has no record \"{}\"", abridged(name)));
   }
   const size_t size = zip_.getRecordSize(name);
-  if (size > bytes_left_) {
+  const size_t least_stored =
+      name.starts_with("code/") ? size / kBestCompression : size;
+  if (least_stored > bytes_left_) {
     throw Error(fmt::format(
         "its \"{}\" promises {} bytes, which is more than the file holds",
         abridged(name), size));
   }
-  bytes_left_ -= size;
+  bytes_left_ -= least_stored;
 
   auto bytes = at::empty({static_cast<int64_t>(size)}, at::kByte);
   if (size > 0) {

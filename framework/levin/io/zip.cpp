@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
+#include <levin/io/raw_array.h>
 #include <levin/io/zip.h>
 #include <levin/support/text.h>
 
@@ -78,7 +79,6 @@ class ZipDirectory {
           abridged(member.name)));
     }
 
-    constexpr uint64_t kBestCompression = 1032;  // a limit of deflate
     const uint64_t growth = member.is_deflated ? kBestCompression : 1;
     if (member.packed_size > size_ ||
         member.size > member.packed_size * growth) {

@@ -60,10 +60,9 @@ void register_tensors(ExportedLayer& root, const ModelFile& file) {
 
 void mark_recomputed(ModelFile& file, const Names& patterns) {
   if (!file.computation->can_recompute()) {
-    throw Error(
-        file.path.string() +
-        ": recompute needs a .pt2 file. Wrap the whole of a TorchScript "
-        "model in levin::recomputed");
+    throw Error(file.path.string() +
+                ": recompute needs a .pt2 file, since Levin cannot look into "
+                "TorchScript. Save the model with torch.export");
   }
   Names names;
   for (const ModelLayer& layer : std::span(file.layers).subspan(1)) {

@@ -13,15 +13,21 @@
 #include <levin/core/api.h>
 #include <levin/core/tensor.h>
 
+namespace torch::nn {
+class Module;
+}
+
 namespace levin {
 namespace detail {
 
 using RunAgain = std::function<void(std::span<const at::Tensor> inputs)>;
 
 /// Calls `first`, and drops the tensors that autograd saves meanwhile. When it
-/// needs one, `again` must repeat the work, on stand-ins for the inputs.
+/// needs one, `again` must repeat the work, on stand-ins for the inputs. A
+/// `module` gets the modes of the first call back for that.
 LEVIN_API void run_recomputed(const std::vector<at::Tensor>& inputs,
-                              c10::function_ref<void()> first, RunAgain again);
+                              c10::function_ref<void()> first, RunAgain again,
+                              torch::nn::Module* module = nullptr);
 
 template <typename Function, typename... Inputs>
 auto call_or_forward(Function& function, const Inputs&... inputs) {
@@ -45,11 +51,16 @@ auto recomputed(Function function, const Inputs&... inputs) {
     }(std::index_sequence_for<Inputs...>());
   };
 
+  torch::nn::Module* module = nullptr;
+  if constexpr (requires { module = &*function; }) {
+    module = &*function;
+  }
+
   std::optional<decltype(detail::call_or_forward(function, inputs...))> result;
   detail::run_recomputed(
       {inputs...},
       [&] { result.emplace(detail::call_or_forward(function, inputs...)); },
-      again);
+      again, module);
   return std::move(result).value();
 }
 

@@ -6,6 +6,7 @@
 
 #include <levin/core/group.h>
 #include <levin/core/state_dict.h>
+#include <levin/distributed/pieces.h>
 
 namespace torch::optim {
 class Optimizer;
@@ -69,11 +70,10 @@ class Algorithm {
     return false;
   }
 
-  /// The stand-in that takes the gradient of this rank's piece of a parameter.
-  /// It is undefined if the algorithm needs the whole gradient.
-  virtual at::Tensor piece_of(const at::Tensor& /*parameter*/) const {
-    return {};
-  }
+  virtual Group sharded_over() const { return {}; }
+
+  /// It is empty if the algorithm needs the whole gradient.
+  virtual Piece piece_of(const at::Tensor& /*parameter*/) const { return {}; }
 
   virtual size_t group_count() const = 0;
   virtual double lr(size_t group) const = 0;

@@ -179,12 +179,16 @@ class GroupedAlgorithm final : public Algorithm {
         .is_complete();
   }
 
-  at::Tensor piece_of(const at::Tensor& parameter) const override {
+  Group sharded_over() const override {
+    return shards_ ? shards_->ranks() : Group();
+  }
+
+  Piece piece_of(const at::Tensor& parameter) const override {
     for (const auto& group : groups_) {
       for (const auto& member : group.members) {
         if (member.shard && !member.shard->owner &&
             member.shard->whole.is_same(parameter)) {
-          return member.value;
+          return {.stand_in = member.value, .layout = member.shard->layout};
         }
       }
     }

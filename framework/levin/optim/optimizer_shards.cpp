@@ -46,14 +46,7 @@ at::Tensor layout_of(const at::Tensor& whole) {
 /// `layout`.
 at::Tensor piece_like(const at::Tensor& tensor, const at::Tensor& layout,
                       const Group& ranks) {
-  const at::Tensor dense = tensor.to_dense();
-  if (dense.strides() == layout.strides()) {
-    return own_piece(dense, ranks);
-  }
-  return own_piece(
-      at::empty_strided(layout.sizes(), layout.strides(), dense.options())
-          .copy_(dense),
-      ranks);
+  return own_piece(with_strides(tensor.to_dense(), layout.strides()), ranks);
 }
 
 std::string state_name(const TrainedParameter& member, const std::string& key) {
@@ -136,12 +129,16 @@ void OptimizerShards::give_to_least_busy(TrainedParameter& member) {
 
 void OptimizerShards::around_update(c10::function_ref<void()> update) const {
   std::vector<at::Tensor> in_pieces;
+  std::vector<std::pair<at::Tensor, at::Tensor>> to_copy_back;
   std::map<int, NamedTensors> by_owner;
   for_each_sharded([&](TrainedParameter& member, const Shard& shard) {
-    // The program may have given the parameter other memory with set_data().
+    // The program may have given the parameter other memory with set_data(),
+    // even in another order than that of its pieces.
     const at::Tensor& whole = shard.whole;
+    const at::Tensor as_cut =
+        shard.owner ? whole : with_strides(whole, shard.layout.strides());
     member.value.set_data(shard.owner ? whole.variable_data()
-                                      : own_piece(whole, ranks_));
+                                      : own_piece(as_cut, ranks_));
 
     // A piece has its gradient already if the gradients were scattered.
     const at::Tensor& gradient = whole.grad();
@@ -150,10 +147,13 @@ void OptimizerShards::around_update(c10::function_ref<void()> update) const {
       member.value.mutable_grad() =
           *shard.owner == ranks_.rank() ? gradient : at::Tensor();
     } else if (gradient.defined()) {
-      member.value.mutable_grad() = piece_like(gradient, whole, ranks_);
+      member.value.mutable_grad() = piece_like(gradient, shard.layout, ranks_);
     }
     if (!shard.owner && member.value.grad().defined()) {
-      in_pieces.push_back(whole);
+      in_pieces.push_back(as_cut);
+      if (!as_cut.is_same(whole)) {
+        to_copy_back.emplace_back(whole, as_cut);
+      }
     }
   });
 
@@ -165,6 +165,9 @@ void OptimizerShards::around_update(c10::function_ref<void()> update) const {
   update();
 
   gather_pieces(ranks_, in_pieces, bucket_bytes_);
+  for (const auto& [whole, as_cut] : to_copy_back) {
+    whole.copy_(as_cut);
+  }
   for (const auto& [owner, wholes] : by_owner) {
     broadcast_all(ranks_, wholes, owner);
   }

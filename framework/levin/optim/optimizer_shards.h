@@ -19,6 +19,8 @@ class OptimizerShards {
   OptimizerShards(Group ranks, int64_t bucket_bytes,
                   std::span<ParameterGroup> groups);
 
+  const Group& ranks() const { return ranks_; }
+
   /// Whether a rule is left that every rank must run in full.
   bool is_complete() const;
 

@@ -3,6 +3,7 @@
 #include <levin/compile/host_calls.h>
 #include <levin/core/tensors.h>
 #include <levin/distributed/state_transfer.h>
+#include <levin/distributed/sync_batch_norm.h>
 #include <levin/optim/optimizer_parts.h>
 #include <levin/optim/updater.h>
 #include <levin/plugin/context_data.h>
@@ -182,6 +183,7 @@ void Context::minimize(Optimizer& optimizer, const at::Tensor& loss,
     detail::refuse_to_compile(detail::kUsesClosure);
   }
 
+  detail::begin_plugins_own_step();
   const auto kept = updater_of(optimizer, data_->host);
   const auto check = [this](const at::Tensor& value) {
     data_->host->finite->check(

@@ -18,7 +18,7 @@ namespace levin::detail {
 /// A plugin loads if its major number is the host's and its minor is no higher.
 /// The minor goes up when the host gains something that plugins can call.
 constexpr uint32_t kInterfaceMajor = 1;
-constexpr uint32_t kInterfaceMinor = 1;
+constexpr uint32_t kInterfaceMinor = 2;
 
 /// These differ in the layout of std::string and the containers.
 constexpr std::string_view kCxxLibrary =

@@ -65,6 +65,7 @@ void Runner::fit(const Loader& train, const LoaderList& validation) {
   end_fit();
 
   // From here on, the optimizers' step() is plain again, without hooks or sync.
+  // Only a sharded one still needs all ranks.
   state_ = {};
   loop_.reset();
   resizer_.reset();
@@ -149,9 +150,7 @@ void Runner::build_training(const LoaderList& validation) {
 
   const bool is_automatic = model_.automatic_optimization();
   optimizers_.configure(model_, context_);
-  if (trainer.shard_optimizer && group_.size() > 1) {
-    optimizers_.shard(group_);
-  }
+  optimizers_.shard(group_);
   const OptimizationParts parts{.config = config_,
                                 .optimizers = optimizers_.all(),
                                 .module = model_.as_module(),

@@ -9,10 +9,18 @@ nn::Sequential small_critic() {
   return nn::Sequential(nn::Linear(5, 8), nn::Tanh(), nn::Linear(8, 1));
 }
 
+nn::Sequential normalizing_critic() {
+  nn::Sequential critic(nn::Unflatten(nn::UnflattenOptions(1, {1, 5})),
+                        nn::BatchNorm1d(1), nn::Flatten(), nn::Linear(5, 1));
+  return critic;
+}
+
 /// The adversarial example in small, with its noise in the batch.
 class Generator : public levin::Module {
  public:
-  Generator() { offer("critic", small_critic()); }
+  explicit Generator(bool normalizes) {
+    offer("critic", normalizes ? normalizing_critic() : small_critic());
+  }
 
   Step training_step(const Batch& batch) override {
     return {.output = generator_->forward(batch["noise"])};
@@ -36,7 +44,7 @@ levin::TensorLoader fixed_draws() {
 
 StateDict generate(Trainer& trainer) {
   const auto loader = fixed_draws();
-  Generator model;
+  Generator model(trainer.config()["model"].get("normalizes", false));
   shift_by_rank(model, trainer.group());
 
   StateDict seen;

@@ -76,6 +76,12 @@ class Classifier : public levin::Module {
                         ? torch::cat({seen.tensor(epoch), batch["id"]})
                         : batch["id"]);
 
+    if (way_ == "transposing") {
+      twice_->weight.set_data(run.batch_index() % 2 == 0
+                                  ? twice_->weight.t().contiguous().t()
+                                  : twice_->weight.contiguous());
+    }
+
     // Each rank offers another row, and that of rank 0 must count.
     if (codes_.defined() && run.batch_index() == 2 && run.current_epoch() < 2) {
       const auto row =

@@ -10,7 +10,9 @@ namespace {
 class Normalized : public levin::Module {
  public:
   Normalized(const Options& options, int rank)
-      : way_(options.get("way", "plain")), rank_(rank) {
+      : way_(options.get("way", "plain")),
+        recomputes_(options.get("recomputes", false)),
+        rank_(rank) {
     exported_->named_modules()["layers.3"]->eval();  // its dropout
   }
 
@@ -28,11 +30,14 @@ class Normalized : public levin::Module {
   }
 
   Step validation_step(const Batch& batch) override {
+    std::optional<c10::InferenceMode> inference;
+    if (way_ == "inference" && !is_training()) {
+      inference.emplace();
+    }
     const auto pass = std::bind_front(&Normalized::forward, this);
     const Tensor logits =
-        way_ == "recomputed"
-            ? levin::recomputed(pass, batch["x"], batch["is_node"])
-            : pass(batch["x"], batch["is_node"]);
+        recomputes_ ? levin::recomputed(pass, batch["x"], batch["is_node"])
+                    : pass(batch["x"], batch["is_node"]);
     const Tensor losses = torch::cross_entropy_loss(logits, batch["y"], {}, 0);
     if (way_ != "masked") {
       return {.loss = losses.mean(), .output = logits};
@@ -60,6 +65,7 @@ class Normalized : public levin::Module {
   }
 
   std::string way_;
+  bool recomputes_;
   int rank_;
   nn::Conv2d conv_ = register_module("conv", nn::Conv2d(1, 2, 2));
   nn::BatchNorm2d planes_ = register_module("planes", nn::BatchNorm2d(2));

@@ -76,6 +76,36 @@ TEST_CASE("resuming another run's checkpoint says what differs") {
   CHECK(model.value() == 0);
 }
 
+TEST_CASE("another order of the data is a warning only within an epoch") {
+  const TempDir data;
+  for (const char* name : {"a.safetensors", "b.safetensors"}) {
+    levin::write_safetensors(data / name, {{"x", numbers("[1, 1]")}});
+  }
+  const auto sharded = [&](const char* pattern, double buffer_mb) {
+    return std::make_shared<levin::ShardedLoader>(
+        std::vector<levin::Shards>{{data / pattern}, {data / "b.*"}},
+        levin::ShardedLoaderOptions{.shuffle = true,
+                                    .shuffle_buffer_mb = buffer_mb});
+  };
+  const auto warns = [&](int saved_step, const levin::Loader& next) {
+    const TempDir root;
+    const Options config = descending_in(
+        root, R"({"trainer": {"resume": "auto", "max_epochs": 2}})");
+    const CapturedErrors notices;
+    Scalar model;
+    Trainer(config.with("trainer.max_steps", std::to_string(saved_step)))
+        .fit(model, *sharded("a.*", 1));
+    Trainer(config).fit(model, next);
+    return notices.text().find("skip and repeat") != std::string::npos;
+  };
+
+  CHECK_FALSE(warns(2, *sharded("a.*", 2)));  // either holds all samples
+  CHECK(warns(2, *sharded("a.*", 1e-9)));
+  CHECK(warns(2, *sharded("b.*", 1)));
+  CHECK(warns(2, ones(4)));
+  CHECK_FALSE(warns(4, ones(4)));
+}
+
 TEST_CASE("resume: auto skips a damaged file and takes the next newest") {
   const TempDir root;
   fit_in(root, R"({"callbacks": [{"name": "model_checkpoint",

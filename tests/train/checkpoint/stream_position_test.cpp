@@ -114,3 +114,14 @@ TEST_CASE("two streams under one loader never take each other's position") {
   }
   CHECK(-model.value() == (1 + 2 + 3 + 4) + (5 + 6 + 7 + 8));
 }
+
+TEST_CASE("a source that would also take a position is an ordinary one") {
+  const auto source = ones(3);
+  // NOLINTNEXTLINE(modernize-avoid-bind): it ignores further arguments
+  const auto start =
+      std::bind(&levin::Loader::open, &source, std::placeholders::_1);
+  const levin::StreamLoader stream(start);
+  const levin::NextBatch next = stream.open({.first_batch = 2});
+  CHECK(next().has_value());
+  CHECK_FALSE(next().has_value());
+}

@@ -43,6 +43,26 @@ void put_back(const at::Tensor& target, const at::Tensor& values,
 
 }  // namespace
 
+OutsideState::Leaf::Leaf(const at::Tensor& leaf)
+    : tensor(leaf.getIntrusivePtr()),
+      data(leaf.tensor_data()),
+      requires_grad(leaf.requires_grad()) {}
+
+OutsideState::Leaf OutsideState::Leaf::put_back() const {
+  const at::Tensor leaf(tensor.lock());
+  if (!leaf.defined() || !leaf.is_leaf()) {
+    return *this;
+  }
+  Leaf until_now(leaf);
+  if (memory_behind(leaf) != memory_behind(data)) {
+    leaf.set_data(data);
+  }
+  if (leaf.requires_grad() != requires_grad) {
+    leaf.set_requires_grad(requires_grad);
+  }
+  return until_now;
+}
+
 void OutsideState::watch(c10::function_ref<void()> function) {
   const auto before = [](const at::RecordFunction& call) {
     if (operator_depth++ == 0) {
@@ -100,6 +120,9 @@ void OutsideState::note_use(const at::Tensor& tensor, bool is_target) {
                      .counter = tensor.unsafeGetTensorImpl()->version_counter(),
                      .version = tensor._version(),
                      .description = describe(tensor)});
+  }
+  if (tensor.is_leaf() && !tensor.is_view()) {
+    leaves_.try_emplace(tensor.unsafeGetTensorImpl(), tensor);
   }
   if (is_target) {
     const at::Tensor target = tensor.tensor_data();
@@ -161,6 +184,11 @@ void OutsideState::rewound(c10::function_ref<void()> function) const {
   for (const Write& write : std::views::reverse(writes_)) {
     put_back(write.target, write.values_before, write.version_before);
   }
+  std::vector<Leaf> leaves_now;
+  leaves_now.reserve(leaves_.size());
+  for (const auto& entry : leaves_) {
+    leaves_now.push_back(entry.second.put_back());
+  }
   on_host({"rewinding the random state", Timing::kInPlace}, [all = draws_] {
     for (const auto& draws : all) {
       draws->state_now = generator_state(draws->generator);
@@ -180,6 +208,9 @@ void OutsideState::rewound(c10::function_ref<void()> function) const {
       set_generator_state(draws->generator, draws->state_now);
     }
   });
+  for (const Leaf& leaf : leaves_now) {
+    leaf.put_back();
+  }
   for (const auto& [target, values, version] : now) {
     put_back(target, values, version);
   }

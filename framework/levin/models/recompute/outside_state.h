@@ -48,6 +48,18 @@ class OutsideState {
     std::string description;
   };
 
+  /// A parameter or a buffer, which may be frozen or given other memory.
+  struct Leaf {
+    c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> tensor;
+    at::Tensor data;
+    bool requires_grad;
+
+    explicit Leaf(const at::Tensor& leaf);
+
+    /// Makes the tensor as it was, and returns how it has been until now.
+    Leaf put_back() const;
+  };
+
   /// A replay of a compiled step fills these in again, so they are shared.
   struct Draws {
     at::Generator generator;
@@ -61,6 +73,7 @@ class OutsideState {
 
   std::vector<Write> writes_;
   std::map<const c10::StorageImpl*, Read> reads_;
+  std::map<const c10::TensorImpl*, Leaf> leaves_;
   std::vector<std::shared_ptr<Draws>> draws_;
 
   /// The memory that the first call has made so far.

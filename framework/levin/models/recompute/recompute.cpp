@@ -5,6 +5,7 @@
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
+#include <torch/nn/module.h>
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
@@ -13,8 +14,10 @@
 #include <levin/models/recompute/saved_tensor_hooks.h>
 #include <levin/runtime/batch_moments.h>
 #include <levin/runtime/precision.h>
+#include <levin/runtime/repeated_results.h>
 #include <levin/runtime/steady_execution.h>
 #include <levin/runtime/tuning.h>
+#include <levin/support/modules.h>
 #include <levin/support/random.h>
 
 namespace levin::detail {
@@ -26,16 +29,41 @@ struct HasAllTensors {};
 [[noreturn]] void fail_to_repeat(const std::string& difference) {
   throw Error(fmt::format(
       "recomputed: the function did something else when the backward pass "
-      "called it again: {}. Keep its modes, its frozen parameters and all that "
+      "called it again: {}. Keep the modes of its layers and all that "
       "it refers to as they are until then",
       difference));
+}
+
+/// Whether each submodule is in training mode, from the outermost on.
+using Modes = std::vector<std::pair<torch::nn::Module*, bool>>;
+
+Modes modes_of(torch::nn::Module* module) {
+  Modes modes;
+  if (module != nullptr) {
+    for (const Submodule& inner : submodules_of(*module)) {
+      modes.emplace_back(inner.module, inner.module->is_training());
+    }
+  }
+  return modes;
+}
+
+void set_modes(const Modes& modes) {
+  for (const auto& [module, is_training] : modes) {
+    if (module->is_training() != is_training) {
+      module->train(is_training);
+    }
+  }
 }
 
 /// One call of a function. The graph's nodes keep it alive.
 class Segment : public std::enable_shared_from_this<Segment> {
  public:
-  Segment(const std::vector<at::Tensor>& inputs, RunAgain again)
-      : again_(std::move(again)), norm_mask_(batch_norm_mask()) {
+  Segment(const std::vector<at::Tensor>& inputs, RunAgain again,
+          torch::nn::Module* module)
+      : again_(std::move(again)),
+        module_(module),
+        modes_(modes_of(module)),
+        norm_mask_(batch_norm_mask()) {
     add_device(at::kCPU);
     for (const at::Tensor& input : inputs) {
       // With its history, an input that is changed in place would keep the
@@ -60,7 +88,7 @@ class Segment : public std::enable_shared_from_this<Segment> {
       // gradient.
       const SteadyExecution on_this_thread;
       const SavedTensorHooks hooks(std::bind_front(&Segment::pack, this));
-      outside_.watch(first);
+      results_.during([&] { outside_.watch(first); });
     }
     // They were kept until now, since the function may take gradients itself.
     is_complete_ = true;
@@ -82,6 +110,7 @@ class Segment : public std::enable_shared_from_this<Segment> {
     std::weak_ptr<at::Tensor> slot;
     at::DimVector sizes;
     at::ScalarType type;
+    bool requires_grad;
   };
 
   static at::DimVector sizes_of(const at::Tensor& tensor) {
@@ -101,7 +130,8 @@ class Segment : public std::enable_shared_from_this<Segment> {
     const auto slot = std::make_shared<at::Tensor>(tensor.tensor_data());
     saved_.push_back({.slot = slot,
                       .sizes = sizes_of(tensor),
-                      .type = tensor.scalar_type()});
+                      .type = tensor.scalar_type(),
+                      .requires_grad = tensor.requires_grad()});
 
     return [segment = shared_from_this(), slot] {
       if (!slot->defined()) {
@@ -144,6 +174,9 @@ class Segment : public std::enable_shared_from_this<Segment> {
         [outer = std::exchange(batch_norm_mask(), norm_mask_)] {
           batch_norm_mask() = outer;
         });
+    const auto put_modes_back =
+        c10::make_scope_exit([now = modes_of(module_)] { set_modes(now); });
+    set_modes(modes_);
 
     outside_.rewound([this] {
       const c10::AutoGradMode with_gradients(true);
@@ -162,6 +195,9 @@ class Segment : public std::enable_shared_from_this<Segment> {
                                    describe(tensor), type_name(saved.type),
                                    c10::str(at::IntArrayRef(saved.sizes))));
       }
+      if (tensor.requires_grad() != saved.requires_grad) {
+        fail_to_repeat("it saved another " + describe(tensor));
+      }
       const at::Tensor data = tensor.tensor_data();
       made.emplace_back(data, data._version());
       if (made.size() == saved_.size()) {
@@ -173,7 +209,7 @@ class Segment : public std::enable_shared_from_this<Segment> {
     try {
       const std::vector<at::Tensor> inputs = stand_ins();
       const SavedTensorHooks hooks(take);
-      again_(inputs);
+      results_.during([&] { again_(inputs); });
       fail_to_repeat(fmt::format("it saved {} tensors in place of {}",
                                  made.size(), saved_.size()));
     } catch (const HasAllTensors&) {
@@ -190,10 +226,13 @@ class Segment : public std::enable_shared_from_this<Segment> {
   }
 
   RunAgain again_;
+  torch::nn::Module* module_;  // again_ keeps it alive
+  Modes modes_;
   std::vector<Input> inputs_;
   std::vector<Placement> placements_;
   at::Tensor norm_mask_;
   OutsideState outside_;
+  RepeatedResults results_;
 
   std::vector<Saved> saved_;
   bool is_complete_ = false;
@@ -202,9 +241,11 @@ class Segment : public std::enable_shared_from_this<Segment> {
 }  // namespace
 
 void run_recomputed(const std::vector<at::Tensor>& inputs,
-                    c10::function_ref<void()> first, RunAgain again) {
+                    c10::function_ref<void()> first, RunAgain again,
+                    torch::nn::Module* module) {
   if (c10::GradMode::is_enabled()) {
-    std::make_shared<Segment>(inputs, std::move(again))->run_first(first);
+    std::make_shared<Segment>(inputs, std::move(again), module)
+        ->run_first(first);
   } else {
     first();
   }

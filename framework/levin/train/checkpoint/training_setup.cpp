@@ -15,6 +15,7 @@ namespace levin::detail {
 namespace {
 
 constexpr const char* kLoraScalesKey = "LoRA's alpha over rank";
+constexpr const char* kOrderKey = "the data's order";
 
 std::string bracketed(const Names& names) {
   return fmt::format("[{}]", fmt::join(names, ", "));
@@ -50,9 +51,7 @@ bool holds_exactly(at::ScalarType own, at::ScalarType saved) {
 }
 
 /// Whether the saved state stays valid if this part of the setup changes.
-bool may_change(const std::string& key, const Checkpoint& checkpoint) {
-  Progress saved;
-  saved.load(checkpoint.entry(kProgressEntry));
+bool may_change(const std::string& key, const Progress& saved) {
   if (key == "batches") {
     return !saved.is_epoch_open;
   }
@@ -139,6 +138,7 @@ TrainingSetup describe_setup(const RunConfig& config, torch::nn::Module& module,
   if (train != nullptr) {
     setup["batch_size"] = count_text(train->batch_size());
     setup["batches"] = count_text(train->size());
+    setup[kOrderKey] = train->describe_order();
   }
   if (const std::string scales = lora_scales_of(module); !scales.empty()) {
     setup[kLoraScalesKey] = scales;
@@ -165,13 +165,21 @@ void check_resumable(const Checkpoint& checkpoint, const NamedTensors& weights,
                      const Group& group) {
   Names problems = weight_differences(checkpoint, weights);
   const Options saved = Options::parse(checkpoint.metadata.at(kSetupKey));
+  Progress progress;
+  progress.load(checkpoint.entry(kProgressEntry));
+
   for (const auto& [key, now] : setup) {
     const auto before = saved.get(key, now);
     if (before == now) {
       continue;
     }
     const std::string change = change_text(key, before, now);
-    if (!may_change(key, checkpoint)) {
+    if (key == kOrderKey) {
+      // It is no error, since a smaller buffer may be the only way to go on.
+      if (progress.is_epoch_open && group.rank() == 0) {
+        warn(change + ". The rest of this epoch may skip and repeat samples");
+      }
+    } else if (!may_change(key, progress)) {
       problems.push_back(change);
     } else if (group.rank() == 0) {
       warn(change);

@@ -48,12 +48,13 @@ SyncOptions scattering(const OptimizationParts& parts) {
   }
   // Under automatic optimization, each parameter has one optimizer.
   options.piece_of = [optimizers = parts.optimizers](const at::Tensor& whole) {
-    at::Tensor piece;
     for (const Optimizer& optimizer : optimizers) {
-      piece = piece.defined() ? piece
-                              : optimizer.parts().algorithm->piece_of(whole);
+      if (Piece piece = optimizer.parts().algorithm->piece_of(whole);
+          piece.stand_in.defined()) {
+        return piece;
+      }
     }
-    return piece;
+    return Piece();
   };
   return options;
 }

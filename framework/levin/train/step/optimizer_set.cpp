@@ -39,8 +39,19 @@ void OptimizerSet::configure(Trainable& model, const Context& context) {
 }
 
 void OptimizerSet::shard(const Group& ranks) const {
+  const bool shards = config_.trainer.shard_optimizer && ranks.size() > 1;
   for (const Optimizer& optimizer : optimizers_) {
-    if (!optimizer.parts().algorithm->shard(ranks,
+    const Group before = optimizer.parts().algorithm->sharded_over();
+    if (before.size() > 1 &&
+        (before.size() != ranks.size() || before.rank() != ranks.rank())) {
+      throw Error(fmt::format(
+          "the optimizer \"{}\" is still sharded over the {} ranks of an "
+          "earlier fit, but this one has {}. Make a new optimizer, and resume "
+          "from a checkpoint",
+          optimizer.name(), before.size(), ranks.size()));
+    }
+    if (shards &&
+        !optimizer.parts().algorithm->shard(ranks,
                                             config_.trainer.bucket_bytes()) &&
         ranks.rank() == 0) {
       warn(fmt::format(

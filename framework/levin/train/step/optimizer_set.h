@@ -21,7 +21,8 @@ class OptimizerSet {
   /// the parameters that plugins have claimed.
   void configure(Trainable& model, const Context& context);
 
-  /// For trainer.shard_optimizer. It warns of an optimizer that cannot be.
+  /// Does what trainer.shard_optimizer says. It warns of an optimizer that
+  /// cannot be.
   void shard(const Group& ranks) const;
 
   /// What the default configure_optimizers returns.
