@@ -15,10 +15,10 @@ from measure import Schedule, measure
 from memory_study import study_memory
 from player import Measurement
 from report import faults, ratios, section, summary
-from row import COMPILED, EAGER, LEVIN_SIDES, Row, Setup
+from row import COMPILED, EAGER, LEVIN_SIDES, Row, Setup, python
 
-# These run on the CPU. All but the last compare Levin with itself, in studies/.
-STUDIES = ("overhead", "sweep", "scaling", "memory")
+# These run on the CPU. The first three compare Levin with itself, in studies/.
+STUDIES = ("overhead", "sweep", "scaling", "memory", "collectives")
 
 # Time on a GPU is scarce, so there the sides warm up together and the run has a limit. Each side
 # takes about 1 GiB of the GPU's memory. On the CPU, the pause before a turn outlasts the 0.2 s for
@@ -112,11 +112,12 @@ def draw(measured: list[tuple[Row, list[Measurement]]], path: Path) -> None:
 def run_study(study: str, programs: Path, scratch: Path) -> None:
     if study == "memory":
         study_memory(programs)
-        return
-    subprocess.run([programs / "bench_studies", study], cwd=scratch, check=True)
+    elif study == "collectives":
+        subprocess.run(python("collectives_study.py"), check=True)
+    else:
+        subprocess.run([programs / "bench_studies", study], cwd=scratch, check=True)
     if study == "scaling":
-        peer = Path(__file__).resolve().with_name("pandas_peer.py")
-        subprocess.run([sys.executable, peer], cwd=scratch, check=True)
+        subprocess.run(python("pandas_peer.py"), cwd=scratch, check=True)
 
 
 def main(arguments: argparse.Namespace, scratch: Path) -> int:
