@@ -120,7 +120,7 @@ class CsvReader {
 }  // namespace
 
 SplitReader csv_reader(const Options& options) {
-  const CsvReader reader(options);
+  CsvReader reader(options);
   check_paths(options);
   return reader;
 }

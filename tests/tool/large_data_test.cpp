@@ -43,8 +43,8 @@ TEST_CASE("arrays in any arrangement of files train to PyTorch's weights") {
       R"({"data": {"options": {"train": {"x": "x.npy", "y": "part*"}}},
           "trainer": {"devices": 2}})"));
   const StateDict data = from_pytorch("data");
-  const Tensor x = data.tensor("x");
-  const Tensor y = data.tensor("y");
+  const Tensor& x = data.tensor("x");
+  const Tensor& y = data.tensor("y");
   project.folder.write("x.npy", npy_bytes(x.to(torch::kDouble), "<f8"));
   levin::write_safetensors(project.folder / "part9.safetensors",
                            {{"x", x.slice(0, 0, 7)}, {"y", y.slice(0, 0, 7)}});

@@ -21,11 +21,14 @@
 namespace levin::detail {
 
 struct SyncBatchNorm::Data {
-  Data* outer = nullptr;
+  Data(Data* enclosing, torch::nn::Module& module)
+      : outer(enclosing), layers(module) {}
+
+  Data* outer;
   OneRowBatchNorms layers;
 
   /// The sums over the ranks that a gradient can flow through.
-  std::vector<at::Tensor> sums{};
+  std::vector<at::Tensor> sums;
   bool has_forward_ended = false;
 };
 
@@ -256,8 +259,7 @@ Moments over_whole_batch(const Moments& own) {
 SyncBatchNorm::SyncBatchNorm(torch::nn::Module& module) {
   if (SharedBatch::current() != nullptr) {
     register_synced_norms();
-    data_.reset(
-        new Data{.outer = current_sync, .layers = OneRowBatchNorms(module)});
+    data_ = std::make_unique<Data>(current_sync, module);
     current_sync = data_.get();
   }
 }

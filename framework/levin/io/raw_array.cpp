@@ -41,8 +41,7 @@ at::Tensor allocate_array(const std::filesystem::path& file,
   }
 }
 
-const at::Tensor& into_native_form(const at::Tensor& array,
-                                   bool is_big_endian) {
+at::Tensor into_native_form(at::Tensor array, bool is_big_endian) {
   if (is_big_endian) {
     swap_byte_order(array);
   }

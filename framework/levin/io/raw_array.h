@@ -25,7 +25,7 @@ at::Tensor allocate_array(const std::filesystem::path& file,
 
 /// Makes the bytes of a contiguous array valid numbers of this machine, in
 /// place.
-const at::Tensor& into_native_form(const at::Tensor& array, bool is_big_endian);
+at::Tensor into_native_form(at::Tensor array, bool is_big_endian);
 
 /// Fortran's order is C's with the dimensions reversed.
 std::vector<int64_t> reversed(at::IntArrayRef shape);

@@ -37,7 +37,7 @@ bool takes_some_tensors(const ParameterGroup& group) {
          !group.rule().needs_closure() && group.rule_state().empty();
 }
 
-at::Tensor layout_of(const at::Tensor& whole) {
+at::Tensor without_memory(const at::Tensor& whole) {
   return at::detail::empty_strided_meta(whole.sizes(), whole.strides(),
                                         whole.scalar_type());
 }
@@ -105,7 +105,7 @@ void OptimizerShards::cut(TrainedParameter& member) const {
     return;
   }
   const at::Tensor whole = member.value;
-  member.shard = {.whole = whole, .layout = layout_of(whole)};
+  member.shard = {.whole = whole, .layout = without_memory(whole)};
   member.value = own_piece(whole, ranks_).variable_data();
   member.shape = member.value.sizes();
   for (auto& item : member.state) {

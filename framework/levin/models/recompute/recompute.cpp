@@ -56,10 +56,10 @@ void set_modes(const Modes& modes) {
 }
 
 /// One call of a function. The graph's nodes keep it alive.
-class Segment : public std::enable_shared_from_this<Segment> {
+class RecomputedCall : public std::enable_shared_from_this<RecomputedCall> {
  public:
-  Segment(const std::vector<at::Tensor>& inputs, RunAgain again,
-          torch::nn::Module* module)
+  RecomputedCall(const std::vector<at::Tensor>& inputs, RunAgain again,
+                 torch::nn::Module* module)
       : again_(std::move(again)),
         module_(module),
         modes_(modes_of(module)),
@@ -87,7 +87,8 @@ class Segment : public std::enable_shared_from_this<Segment> {
       // The hooks would miss what autograd's threads save for an inner
       // gradient.
       const SteadyExecution on_this_thread;
-      const SavedTensorHooks hooks(std::bind_front(&Segment::pack, this));
+      const SavedTensorHooks hooks(
+          std::bind_front(&RecomputedCall::pack, this));
       results_.during([&] { outside_.watch(first); });
     }
     // They were kept until now, since the function may take gradients itself.
@@ -133,12 +134,12 @@ class Segment : public std::enable_shared_from_this<Segment> {
                       .type = tensor.scalar_type(),
                       .requires_grad = tensor.requires_grad()});
 
-    return [segment = shared_from_this(), slot] {
+    return [call = shared_from_this(), slot] {
       if (!slot->defined()) {
-        segment->run_again();
+        call->run_again();
       }
       // Another backward pass computes it anew, which keeps the memory low.
-      return segment->is_complete_ ? std::exchange(*slot, {}) : *slot;
+      return call->is_complete_ ? std::exchange(*slot, {}) : *slot;
     };
   }
 
@@ -198,7 +199,7 @@ class Segment : public std::enable_shared_from_this<Segment> {
       if (tensor.requires_grad() != saved.requires_grad) {
         fail_to_repeat("it saved another " + describe(tensor));
       }
-      const at::Tensor data = tensor.tensor_data();
+      at::Tensor data = tensor.tensor_data();
       made.emplace_back(data, data._version());
       if (made.size() == saved_.size()) {
         throw HasAllTensors();
@@ -244,7 +245,7 @@ void run_recomputed(const std::vector<at::Tensor>& inputs,
                     c10::function_ref<void()> first, RunAgain again,
                     torch::nn::Module* module) {
   if (c10::GradMode::is_enabled()) {
-    std::make_shared<Segment>(inputs, std::move(again), module)
+    std::make_shared<RecomputedCall>(inputs, std::move(again), module)
         ->run_first(first);
   } else {
     first();
