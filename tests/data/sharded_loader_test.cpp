@@ -201,7 +201,8 @@ TEST_CASE("shards that do not fit together are refused by name") {
   CHECK_THROWS_WITH(ShardedLoader({{extra}}),
                     ContainsSubstring("Say which field it is"));
   CHECK_THROWS_WITH(ShardedLoader({{pattern}, {extra, "z"}}),
-                    ContainsSubstring("z.npy on, have 2 rows, expected 6"));
+                    ContainsSubstring(R"(the field "z")") &&
+                        ContainsSubstring("z.npy on, have 2 rows, expected 6"));
 
   const fs::path last = folder / "part-9.safetensors";
   fs::last_write_time(last, fs::last_write_time(last) + std::chrono::hours(1));

@@ -43,9 +43,7 @@ TEST_CASE("batch norm ends alike on 1, 2 and 3 ranks, compiled or not") {
 
   configs.erase("lbfgs");
   configs.erase("inference");
-  for (auto& entry : configs) {
-    entry.second = compiled(entry.second);
-  }
+  configs = each(compiled, configs);
   const Job job;
   job.run_on(3, configs);
   check_ends_as_alone(job, 3, alone, configs);

@@ -49,9 +49,7 @@ TEST_CASE("compiled steps on 3 ranks end as eager ones on 1 rank do") {
   const Job alone;
   alone.run_on(1, configs);
 
-  for (auto& entry : configs) {
-    entry.second = compiled(entry.second);
-  }
+  configs = each(compiled, configs);
   const Job job;
   job.run_on(3, configs);
   for (const auto& entry : configs) {

@@ -24,13 +24,6 @@ Configs ways_to_shard() {
   return configs;
 }
 
-Configs all_sharded(Configs configs) {
-  for (auto& entry : configs) {
-    entry.second = sharded(entry.second);
-  }
-  return configs;
-}
-
 }  // namespace
 
 TEST_CASE("a sharded optimizer on 2 and 3 ranks ends as a whole one does") {
@@ -40,7 +33,7 @@ TEST_CASE("a sharded optimizer on 2 and 3 ranks ends as a whole one does") {
 
   for (const int size : {2, 3}) {
     const Job job;
-    const Outcome outcome = job.run_on(size, all_sharded(configs));
+    const Outcome outcome = job.run_on(size, each(sharded, configs));
     check_ends_as_alone(job, size, alone, configs);
 
     // A rank has only its piece of a gradient, unless any rank has a look.
@@ -58,11 +51,9 @@ TEST_CASE("a sharded optimizer works with compiled steps") {
   const Job alone;
   alone.run_on(1, configs);
 
-  for (auto& entry : configs) {
-    entry.second = compiled(entry.second);
-  }
+  configs = each(compiled, configs);
   const Job job;
-  job.run_on(3, all_sharded(configs));
+  job.run_on(3, each(sharded, configs));
   check_ends_as_alone(job, 3, alone, configs);
   CHECK(job.seen("replayable", 0).integer("calls") <
         alone.seen("replayable", 0).integer("calls"));

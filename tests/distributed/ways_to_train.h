@@ -50,6 +50,14 @@ inline Options compiled(const Options& config) {
   return config.with("trainer.compile", "strict");
 }
 
+/// Applies a change such as `sharded` or `compiled` to each config.
+inline Configs each(Options (*change)(const Options&), Configs configs) {
+  for (auto& entry : configs) {
+    entry.second = change(entry.second);
+  }
+  return configs;
+}
+
 /// The ways whose steps can be replayed.
 inline Configs replayable_ways() {
   const auto replayable = [](std::string_view more) {

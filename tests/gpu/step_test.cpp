@@ -49,16 +49,7 @@ TEST_CASE("on CUDA, a replay's calls do not grow with the model's depth") {
     SKIP("there is no GPU");
   }
   const auto calls = [](const char* mode, int depth) {
-    Session<> session(quiet().with("trainer.compile", mode),
-                      [depth](Probe& probe) {
-                        probe.step = [depth](Probe& model, const Batch& batch) {
-                          Tensor y = model.forward(batch["x"]);
-                          for (int i = 0; i < depth; ++i) {
-                            y = model.dropout(y).sin();
-                          }
-                          return Step{.loss = y.mean()};
-                        };
-                      });
+    Session<> session(quiet().with("trainer.compile", mode), with_depth(depth));
     session.train(12);
     return operators_in([&] { session.train(1); });
   };

@@ -1,10 +1,11 @@
-// A step with every feature that could make the host wait for a device.
+// Steps whose waits and calls are counted, on the simulated device and on CUDA.
 #pragma once
 
 #include "compile/twins.h"
 
 namespace testing {
 
+/// Every feature that could make the host wait for a device.
 inline Options with_everything_on() {
   return quiet(R"({
     "trainer": {"precision": "16-mixed", "gradient_clip_val": 0.1,
@@ -20,6 +21,19 @@ inline void log_in_step(Probe& probe) {
     Step step = model.classify(batch);
     model.log("largest", step.output.amax(), {.on_epoch = true});
     return step;
+  };
+}
+
+/// Gives a probe a step with `depth` more layers of dropout.
+inline auto with_depth(int depth) {
+  return [depth](Probe& probe) {
+    probe.step = [depth](Probe& model, const Batch& batch) {
+      Tensor y = model.forward(batch["x"]);
+      for (int i = 0; i < depth; ++i) {
+        y = model.dropout(y).sin();
+      }
+      return Step{.loss = y.mean()};
+    };
   };
 }
 

@@ -132,15 +132,7 @@ TEST_CASE("the calls for scaling and clipping do not grow with the model") {
 TEST_CASE("a replay is one launch, however deep the model is") {
   const auto counts = [](int depth) {
     Session<> session(quiet(R"({"trainer": {"compile": "strict"}})"),
-                      [depth](Probe& probe) {
-                        probe.step = [depth](Probe& model, const Batch& batch) {
-                          Tensor y = model.forward(batch["x"]);
-                          for (int i = 0; i < depth; ++i) {
-                            y = model.dropout(y).sin();
-                          }
-                          return Step{.loss = y.mean()};
-                        };
-                      });
+                      with_depth(depth));
     return counts_after(session, 12);
   };
   const Counts shallow = counts(1);

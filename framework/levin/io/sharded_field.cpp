@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <zlib.h>
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
 #include <levin/io/raw_array.h>
+#include <levin/io/safetensors.h>
 #include <levin/io/sharded_field.h>
 #include <levin/support/text.h>
 
@@ -132,14 +132,12 @@ void ShardedField::append(StoredArray array) {
       {.array = std::move(array), .end = end, .written = written});
 }
 
-uint32_t ShardedField::checksum_of_names() const {
-  uLong checksum = 0;
+std::string ShardedField::checksum_of_names() const {
+  std::string names;
   for (const Shard& shard : shards_) {
-    const std::string name = shard.array.path.filename();
-    checksum = ::crc32_z(checksum, reinterpret_cast<const Bytef*>(name.data()),
-                         name.size());
+    names += shard.array.path.filename();
   }
-  return static_cast<uint32_t>(checksum);
+  return checksum_of(tensor_of_bytes(names));
 }
 
 at::Tensor ShardedField::allocate(std::vector<int64_t> lengths) const {

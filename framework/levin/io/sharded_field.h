@@ -25,7 +25,7 @@ class ShardedField {
   const fs::path& first_file() const { return shards_.front().array.path; }
 
   /// Of its files' names in their order, without the folders.
-  uint32_t checksum_of_names() const;
+  std::string checksum_of_names() const;
 
   /// Room for rows, with `lengths` as its first dimensions.
   at::Tensor allocate(std::vector<int64_t> lengths) const;

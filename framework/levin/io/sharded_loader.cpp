@@ -197,8 +197,7 @@ std::optional<int64_t> ShardedLoader::batch_size() const {
 std::string ShardedLoader::describe_order() const {
   const ShardedField& field = data_->fields.front();
   return fmt::format(
-      "{} samples {} from files whose names have the checksum {:08x}",
-      field.rows(),
+      "{} samples {} from files whose names have the checksum {}", field.rows(),
       data_->options.shuffle
           ? fmt::format("shuffled in buffers of {} batches", data_->window())
           : "in order",

@@ -21,7 +21,7 @@ class OptimizerShards {
 
   const Group& ranks() const { return ranks_; }
 
-  /// Whether a rule is left that every rank must run in full.
+  /// Whether no rule is left that every rank must run in full.
   bool is_complete() const;
 
   /// Gives the stand-ins their gradients, calls `update`, and shares the

@@ -5,7 +5,6 @@
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
-#include <torch/nn/module.h>
 
 #include <levin/core/error.h>
 #include <levin/core/tensors.h>
@@ -34,25 +33,8 @@ struct HasAllTensors {};
       difference));
 }
 
-/// Whether each submodule is in training mode, from the outermost on.
-using Modes = std::vector<std::pair<torch::nn::Module*, bool>>;
-
-Modes modes_of(torch::nn::Module* module) {
-  Modes modes;
-  if (module != nullptr) {
-    for (const Submodule& inner : submodules_of(*module)) {
-      modes.emplace_back(inner.module, inner.module->is_training());
-    }
-  }
-  return modes;
-}
-
-void set_modes(const Modes& modes) {
-  for (const auto& [module, is_training] : modes) {
-    if (module->is_training() != is_training) {
-      module->train(is_training);
-    }
-  }
+std::vector<Submodule> modes_of(torch::nn::Module* module) {
+  return module != nullptr ? submodules_of(*module) : std::vector<Submodule>();
 }
 
 /// One call of a function. The graph's nodes keep it alive.
@@ -175,9 +157,19 @@ class RecomputedCall : public std::enable_shared_from_this<RecomputedCall> {
         [outer = std::exchange(batch_norm_mask(), norm_mask_)] {
           batch_norm_mask() = outer;
         });
-    const auto put_modes_back =
-        c10::make_scope_exit([now = modes_of(module_)] { set_modes(now); });
-    set_modes(modes_);
+
+    // A module's own train() may do more, so it is not called without need.
+    const std::vector<Submodule> now = modes_of(module_);
+    const bool has_other_modes = !std::ranges::equal(
+        now, modes_, {}, &Submodule::is_training, &Submodule::is_training);
+    const auto put_modes_back = c10::make_scope_exit([&] {
+      if (has_other_modes) {
+        set_modes(now);
+      }
+    });
+    if (has_other_modes) {
+      set_modes(modes_);
+    }
 
     outside_.rewound([this] {
       const c10::AutoGradMode with_gradients(true);
@@ -228,7 +220,7 @@ class RecomputedCall : public std::enable_shared_from_this<RecomputedCall> {
 
   RunAgain again_;
   torch::nn::Module* module_;  // again_ keeps it alive
-  Modes modes_;
+  std::vector<Submodule> modes_;
   std::vector<Input> inputs_;
   std::vector<Placement> placements_;
   at::Tensor norm_mask_;

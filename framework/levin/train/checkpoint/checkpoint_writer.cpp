@@ -45,12 +45,11 @@ SavePlan with_absolute_paths(SavePlan plan) {
 
 }  // namespace
 
-void CheckpointWriter::write(const SavePlan& plan, TensorFile contents,
-                             bool in_background) {
+void CheckpointWriter::write(const SavePlan& plan, TensorFile contents) {
   finish();
   const fs::path& first = plan.write.front();
   make_folders(first.parent_path());
-  if (!in_background) {
+  if (!plan.may_lag) {
     write_safetensors(first, contents);
     copy_and_remove(plan);
     return;

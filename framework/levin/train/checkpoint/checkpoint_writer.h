@@ -11,8 +11,8 @@ namespace levin::detail {
 /// whole, in the order of the calls, and before any old one is deleted.
 class CheckpointWriter {
  public:
-  /// In the background, it returns once `contents` is free to change.
-  void write(const SavePlan& plan, TensorFile contents, bool in_background);
+  /// If the plan may lag, it returns once `contents` is free to change.
+  void write(const SavePlan& plan, TensorFile contents);
 
   /// Waits until all is on the disk, and throws what the thread has thrown.
   void finish();

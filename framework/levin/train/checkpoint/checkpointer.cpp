@@ -87,7 +87,7 @@ void Checkpointer::save(const SavePlan& plan, StateDict extra) {
          {kFolderIdKey, parts_.folder.id()}});
     contents.tensors.insert(kStatePrefix, state);
     contents.tensors = encode_tensors(contents.tensors);
-    writer_.write(plan, std::move(contents), plan.may_lag);
+    writer_.write(plan, std::move(contents));
   }
   deferred.serve();
 
