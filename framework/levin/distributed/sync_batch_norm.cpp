@@ -46,10 +46,13 @@ at::Tensor sum_with_other_ranks(const at::Tensor& own, bool is_gradient) {
         "trainer.sync_batchnorm: a backward pass reaches a batch norm of a "
         "step that has ended");
   }
-  at::Tensor sum = own.clone(at::MemoryFormat::Contiguous);
+  const at::Tensor sum = own.clone(at::MemoryFormat::Contiguous);
   batch->sum(sum,
              is_gradient ? SharedCall::kGradients : SharedCall::kStatistics);
-  return sum;
+
+  // Gloo's thread may hold `sum` a moment longer. If that were the result, a
+  // recording would take it for a tensor that the step keeps.
+  return sum.clone();
 }
 
 /// It is an operator of the dispatcher, so that a compiled step can repeat it.
