@@ -51,6 +51,13 @@ TEST_CASE("batch norm ends alike on 1, 2 and 3 ranks, compiled or not") {
         alone.seen("plain", 0).integer("calls"));
 }
 
+TEST_CASE("a step is compiled even if the transport still holds its sums") {
+  const Job job;
+  job.run_on(2, {{"held", compiled(normalized(R"({
+      "model": {"scenario": "normalize_with_held_sums"}})"))}});
+  CHECK(job.seen("held", 1).integer("calls") < 10);
+}
+
 TEST_CASE("without sync_batchnorm, each rank normalizes its own slice") {
   const Configs configs = {{"own", normalized(R"({"model": {"samples": 40},
       "trainer": {"sync_batchnorm": false}})")}};

@@ -130,6 +130,19 @@ TEST_CASE("a group has collectives and subgroups, under SLURM's variables") {
   }
 }
 
+TEST_CASE("c10d's flight recorder is on only if the user asks for it") {
+  const bool asks = GENERATE(false, true);
+  const Job job;
+  const Configs configs = {
+      {"notes", scenario("read_flight_recorder").with("trainer.devices", "2")}};
+  const Words variables = asks ? Words{"TORCH_FR_BUFFER_SIZE=10"} : Words{};
+  REQUIRE(run(job.command(configs, variables), job.folder.path()).status == 0);
+
+  const StateDict seen = job.seen("notes", 1);
+  CHECK((seen.text("notes").find("all_reduce") != std::string::npos) == asks);
+  CHECK(seen.integer("is_size_set") == (asks ? 1 : 0));
+}
+
 TEST_CASE("a program can hand in a c10d group of its own") {
   Job job;
   for (const int rank : {0, 1, 2}) {

@@ -99,6 +99,21 @@ TEST_CASE("a sharded state that is large enough to be mapped resumes") {
   check_same_end(job.seen("a", 1), job.seen("c", 1), 0);
 }
 
+TEST_CASE("a kept optimizer stays sharded, and refuses other ranks") {
+  const Job job;
+  job.run_on(2, {{"kept", sharded(scenario("keep_optimizer", R"({
+      "trainer": {"precision": "32-true"}})"))}});
+
+  for (const int rank : {0, 1}) {
+    const StateDict seen = job.seen("kept", rank);
+    CHECK(seen.tensor("state/lower.weight/exp_avg").numel() == 16);
+    CHECK(seen.tensor("state/lower.weight/step").item<float>() == 2);
+    CHECK_THAT(seen.text("error"),
+               ContainsSubstring("still sharded over the 2 ranks of an earlier "
+                                 "fit, but this one has 1"));
+  }
+}
+
 TEST_CASE("an overflow in one rank's piece makes all ranks skip the step") {
   const Options config = scenario("classify", R"({
       "trainer": {"precision": "16-mixed", "gradient_clip_val": 1, "max_epochs": 2},

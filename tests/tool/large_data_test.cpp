@@ -40,12 +40,17 @@ TEST_CASE("arrays in any arrangement of files train to PyTorch's weights") {
       R"({"data": {"options": {"train": "part*.safetensors"}}})",
       R"({"data": {"options": {"train": ["part9.safetensors", "part10.safetensors"]}}})",
       R"({"data": {"options": {"train": {"x": "x.npy", "y": "data.safetensors"}}}})",
+      R"({"data": {"options": {"train": {"x": "x.npz", "y": "data.safetensors"}}}})",
       R"({"data": {"options": {"train": {"x": "x.npy", "y": "part*"}}},
           "trainer": {"devices": 2}})"));
   const StateDict data = from_pytorch("data");
   const Tensor& x = data.tensor("x");
   const Tensor& y = data.tensor("y");
   project.folder.write("x.npy", npy_bytes(x.to(torch::kDouble), "<f8"));
+  project.folder.write("y.npy", npy_bytes(torch::zeros_like(y), "<i8"));
+  output_of(run(
+      {"cmake", "-E", "tar", "cf", "x.npz", "--format=zip", "x.npy", "y.npy"},
+      project.folder.path()));
   levin::write_safetensors(project.folder / "part9.safetensors",
                            {{"x", x.slice(0, 0, 7)}, {"y", y.slice(0, 0, 7)}});
   levin::write_safetensors(project.folder / "part10.safetensors",

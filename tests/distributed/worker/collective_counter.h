@@ -1,12 +1,15 @@
 #pragma once
 
+#include <map>
+
 #include <levin/distributed/collectives.h>
 
 #include "scenarios.h"
 
 namespace worker {
 
-/// Passes everything on to a real group, and counts.
+/// Passes everything on to a real group, and counts. It also holds on to the
+/// last sum, as Gloo's threads do for a moment.
 class CollectiveCounter final : public levin::detail::Collectives {
  public:
   explicit CollectiveCounter(const levin::Group& group)
@@ -18,6 +21,7 @@ class CollectiveCounter final : public levin::detail::Collectives {
 
   Wait all_reduce(const Tensor& tensor, levin::Reduction reduction) override {
     ++calls;
+    last_sum_ = tensor;
     return real_.all_reduce(tensor, reduction);
   }
   void broadcast(const Tensor& tensor, int root) override {
@@ -38,13 +42,20 @@ class CollectiveCounter final : public levin::detail::Collectives {
   }
   std::shared_ptr<Collectives> subgroup(
       const std::vector<int>& ranks) override {
-    return real_.subgroup(ranks);
+    auto& subgroup = subgroups_[ranks];
+    if (!subgroup) {
+      subgroup = std::make_shared<CollectiveCounter>(
+          levin::Group(real_.subgroup(ranks)));
+    }
+    return subgroup;
   }
 
   int64_t calls = 0;
 
  private:
   Collectives& real_;
+  Tensor last_sum_;
+  std::map<std::vector<int>, std::shared_ptr<Collectives>> subgroups_;
 };
 
 }  // namespace worker

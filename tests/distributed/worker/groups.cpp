@@ -1,4 +1,5 @@
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
+#include <torch/csrc/distributed/c10d/FlightRecorder.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
@@ -20,11 +21,21 @@ class TwoLayers : public levin::Module {
     return {.loss = upper_(hidden).mean()};
   }
 
-  std::function<void()> between;
+  std::function<void()> between = [] {};
 
  private:
   nn::Linear lower_ = register_module("lower", nn::Linear(4, 4));
   nn::Linear upper_ = register_module("upper", nn::Linear(4, 1));
+};
+
+class WithKeptOptimizer : public TwoLayers {
+ public:
+  std::vector<levin::Optimizer> configure_optimizers() override {
+    return {kept};
+  }
+
+  levin::Optimizer kept{Options::parse(R"({"name": "adam"})"),
+                        named_parameters()};
 };
 
 }  // namespace
@@ -44,6 +55,35 @@ StateDict count_collectives(Trainer& trainer) {
   counter->calls = 0;
   stepper.end_epoch();
   seen.set_integer("epoch_end", counter->calls);
+  return seen;
+}
+
+StateDict keep_optimizer(Trainer& trainer) {
+  WithKeptOptimizer model;
+  const auto step_in = [&](const levin::Group& group) {
+    levin::Stepper(model, trainer.config(), {}, group)
+        .step({{"x", torch::randn({3, 4})}});
+  };
+  step_in(trainer.group());
+  step_in(trainer.group());
+
+  StateDict seen;
+  model.kept.save(seen);
+  try {
+    step_in(levin::Group());
+  } catch (const levin::Error& error) {
+    seen.set_text("error", error.what());
+  }
+  return seen;
+}
+
+StateDict read_flight_recorder(Trainer& trainer) {
+  trainer.group().barrier();
+  StateDict seen;
+  seen.set_text("notes", c10d::dump_fr_trace_json(/*includeCollectives=*/true,
+                                                  /*onlyActive=*/false));
+  seen.set_integer("is_size_set",
+                   std::getenv("TORCH_FR_BUFFER_SIZE") != nullptr ? 1 : 0);
   return seen;
 }
 

@@ -21,8 +21,11 @@ int run_scenario(const std::string& file) {
       {"count_collectives", count_collectives},
       {"fit_scalar", fit_scalar},
       {"generate", generate},
+      {"keep_optimizer", keep_optimizer},
       {"measure", measure},
       {"normalize", normalize},
+      {"normalize_with_held_sums", normalize_with_held_sums},
+      {"read_flight_recorder", read_flight_recorder},
       {"train_adversary", train_adversary},
       {"use_group", use_group}};
 

@@ -2,6 +2,7 @@
 // two rows, one or none.
 #include <levin/graph.h>
 
+#include "collective_counter.h"
 #include "scenarios.h"
 
 namespace worker {
@@ -124,6 +125,24 @@ StateDict normalize(Trainer& trainer) {
   if (trainer.stop_signal() == 0) {
     seen.set("results/predictions", trainer.predict(model, loader));
   }
+  return seen;
+}
+
+StateDict normalize_with_held_sums(Trainer& trainer) {
+  Normalized model(trainer.config()["model"], trainer.group().rank());
+  levin::Stepper stepper(
+      model, trainer.config(), {},
+      levin::Group(std::make_shared<CollectiveCounter>(trainer.group())));
+
+  StateDict seen;
+  for (int step = 0; step < 10; ++step) {
+    const Batch batch = {{"x", torch::randn({4, 1, 3, 3}, torch::kDouble)},
+                         {"y", torch::randint(3, {4})},
+                         {"is_node", torch::ones({4}, torch::kBool)}};
+    stepper.step(batch);
+    stepper.predict(batch);
+  }
+  seen.set_integer("calls", model.calls);
   return seen;
 }
 

@@ -24,6 +24,9 @@ StateDict use_group(Trainer& trainer);
 StateDict count_collectives(Trainer& trainer);
 StateDict measure(Trainer& trainer);
 StateDict normalize(Trainer& trainer);
+StateDict normalize_with_held_sums(Trainer& trainer);
+StateDict keep_optimizer(Trainer& trainer);
+StateDict read_flight_recorder(Trainer& trainer);
 
 /// A callback that makes the things in a list go wrong.
 std::shared_ptr<levin::Callback> make_mishaps(const Options& list);
