@@ -142,7 +142,7 @@ TEST_CASE("the usual marks for a gap are missing numbers") {
   CHECK(gap(table_of(text, {.missing = -1}).numbers_except({}),
             numbers("[[1, -1], [3, 4]]")) == 0);
   CHECK_THROWS_WITH(table_of(text).numbers({"b"}),
-                    ContainsSubstring("Set CsvOptions::missing"));
+                    ContainsSubstring("Set the option \"missing\""));
   CHECK_THROWS_WITH(table_of("1," + gap_mark + "\n3,4\n"),
                     ContainsSubstring("line 1: found numbers"));
 }

@@ -191,7 +191,7 @@ double Table::Data::number(std::string_view cell, const CsvRecord& row,
     if (other && other != value && !is_plain) {
       fail(row, column,
            fmt::format("a number that has one reading: this is {} or {}. Set "
-                       "CsvOptions::decimal",
+                       "the option \"decimal\"",
                        *value, *other));
     }
   }
@@ -298,7 +298,8 @@ at::Tensor Table::numbers(const std::vector<std::string>& columns,
       positions, type,
       {.decimal = data_->options.decimal,
        .missing = data_->options.missing,
-       .if_missing = "a number. Set CsvOptions::missing to fill such cells"});
+       .if_missing =
+           "a number. Set the option \"missing\" to fill such cells"});
 }
 
 at::Tensor Table::numbers_except(const std::vector<std::string>& columns,

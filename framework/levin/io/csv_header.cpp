@@ -97,7 +97,7 @@ Names take_header(CsvCells& cells, const CsvOptions& options,
     for (const CsvRecord& row : std::span(rows.begin(), header)) {
       if (is_too_full_for_a_title(cells.of(row, width), width)) {
         fail(row, fmt::format("column {} has no name. Name it, or set "
-                              "CsvOptions::header to false if there is none",
+                              "the option \"header\" to false if there is none",
                               first_gap(cells.of(row, width)) + 1));
       }
     }
@@ -107,7 +107,7 @@ Names take_header(CsvCells& cells, const CsvOptions& options,
       fail(*header,
            fmt::format(
                "found numbers, expected a header that names {} columns. "
-               "Set CsvOptions::header: false if the file has none, true "
+               "Set the option \"header\": false if the file has none, true "
                "if this is it{}",
                width,
                may_be_one_column ? ". For one column with decimal "
@@ -120,7 +120,8 @@ Names take_header(CsvCells& cells, const CsvOptions& options,
       is_boolean_row(*next)) {
     fail(*header,
          "found True or False in every cell, expected a header. Set "
-         "CsvOptions::header: false if the file has none, true if this is it");
+         "the option \"header\": false if the file has none, true if this is "
+         "it");
   }
 
   columns.assign(names.begin(), names.end());
