@@ -1,5 +1,6 @@
 #include <array>
 
+#include <ATen/ceil_div.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <fmt/format.h>
 #include <png.h>
@@ -19,7 +20,7 @@ at::Tensor image_grid(const at::Tensor& images, int64_t columns) {
                     "column, found {} and {}",
                     detail::describe(images), columns));
   }
-  const int64_t rows = (images.size(0) + columns - 1) / columns;
+  const int64_t rows = at::ceil_div(images.size(0), columns);
   const int64_t blanks = (rows * columns) - images.size(0);
 
   const auto cells =

@@ -4,6 +4,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/Parallel.h>
+#include <ATen/ceil_div.h>
 
 #include <levin/runtime/matmul.h>
 #include <levin/runtime/onednn.h>
@@ -93,7 +94,7 @@ bool run_in_parts(const Products& products, int64_t batches) {
                               (products.right[0].column_stride != 1 ||
                                products.rows < 2 * threads * kStrip);
   const int64_t length = splits_columns ? products.columns : products.rows;
-  const int64_t strips = (length + kStrip - 1) / kStrip;
+  const int64_t strips = at::ceil_div(length, kStrip);
 
   std::atomic<bool> has_worked = true;
   const auto run = [&](int64_t batch, Products::Span down,

@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include <ATen/Parallel.h>
+#include <ATen/ceil_div.h>
 #include <ATen/ops/empty.h>
 
 #include <levin/runtime/loops/small_product.h>
@@ -22,10 +23,6 @@ constexpr int64_t kPanelWidth = 64;
 /// The transforms magnify rounding errors. Sums that start afresh this often
 /// make up for that.
 constexpr int64_t kTermsInSum = 64;
-
-int64_t divided_up(int64_t count, int64_t size) {
-  return (count + size - 1) / size;
-}
 
 Images images_of(const at::Tensor& channels_last) {
   return {.data = channels_last.data_ptr<float>(),
@@ -63,7 +60,7 @@ Workspace transformed_panels(const at::Tensor& filters, bool flips) {
   const int64_t channels = filters.size(3);
   auto* data = filters.data_ptr<float>();
 
-  Workspace panels(divided_up(channels, kPanelWidth), rows, kPanelWidth);
+  Workspace panels(at::ceil_div(channels, kPanelWidth), rows, kPanelWidth);
   in_parts(rows, at::get_num_threads(), [&](int64_t begin, int64_t end) {
     for (int64_t first = 0; first < channels; first += kPanelWidth) {
       transform_filters({.data = data + (begin * 9 * channels) + first,
@@ -126,7 +123,7 @@ at::Tensor apply_filters(const at::Tensor& input, const at::Tensor& filters,
 
   // A tile has the same bits in any block, so a free thread takes the next.
   const int64_t step =
-      divided_up(tiles, threads * divided_up(tiles, threads * block));
+      at::ceil_div(tiles, threads * at::ceil_div(tiles, threads * block));
   std::atomic<int64_t> next = 0;
   const auto work = [&](int64_t thread) {
     for (int64_t first = next.fetch_add(step); first < tiles;

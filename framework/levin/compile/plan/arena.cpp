@@ -1,5 +1,7 @@
 #include <map>
 
+#include <ATen/ceil_div.h>
+
 #include <levin/compile/plan/passes.h>
 
 namespace levin::detail::compile {
@@ -10,7 +12,7 @@ constexpr size_t kLargestInArena = size_t{128} << 10;
 /// The extra line keeps buffers of equal size out of each other's cache sets.
 size_t room_for(const Buffer& buffer) {
   constexpr size_t kLine = 64;
-  return ((buffer.bytes + kLine - 1) / kLine * kLine) + kLine;
+  return at::round_up(buffer.bytes, kLine) + kLine;
 }
 
 /// By buffer, the last instruction that uses it. It is null unless the buffer

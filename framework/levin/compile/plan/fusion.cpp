@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include <ATen/Parallel.h>
+#include <ATen/ceil_div.h>
 
 #include <levin/compile/plan/fusion.h>
 #include <levin/support/threads.h>
@@ -147,10 +148,9 @@ void share_registers(FusedLoop& loop) {
 /// It cuts the work where LibTorch does, since only some threads may be
 /// flushing denormals.
 void run_on_threads(const FusedLoop& loop, Addresses operands, int64_t count) {
-  const auto divide_up = [count](int64_t by) { return (count + by - 1) / by; };
-  const int64_t threads =
-      std::min<int64_t>(divide_up(kElementsPerThread), at::get_num_threads());
-  const int64_t share = divide_up(threads);
+  const int64_t threads = std::min<int64_t>(
+      at::ceil_div(count, kElementsPerThread), at::get_num_threads());
+  const int64_t share = at::ceil_div(count, threads);
   in_parts(threads, threads, [&](int64_t first, int64_t end) {
     loop.run(operands.all(), first * share, std::min(end * share, count));
   });

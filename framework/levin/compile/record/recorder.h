@@ -7,6 +7,7 @@
 #include <levin/compile/record/gradient_watch.h>
 #include <levin/compile/record/random_watch.h>
 #include <levin/compile/record/reading.h>
+#include <levin/core/extent_reads.h>
 
 namespace levin::detail::compile {
 
@@ -73,13 +74,27 @@ class Recorder {
                      torch::jit::Stack& stack);
 
  private:
-  class Pause;
+  /// While it lives, nothing is recorded.
+  class Pause {
+   public:
+    explicit Pause(Recorder& recorder);
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    Recorder& recorder_;
+    UncountedExtentReads uncounted_;
+  };
 
   /// A tensor that an operation writes to, as it was before.
   struct Target {
     at::Tensor tensor;
     Geometry geometry;
   };
+
+  /// Returns false if something else in the process has the key.
+  static bool claim_recording_key();
 
   /// Runs a part of the recorder's own work, unless the step has been refused.
   void attempt(c10::function_ref<void()> work);

@@ -7,15 +7,11 @@
 // It must come after foreach_target.h.
 #include <hwy/highway.h>
 
+#include <levin/runtime/loops/floats.h>
+
 HWY_BEFORE_NAMESPACE();
 namespace levin::detail::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr hn::ScalableTag<float> kFloats;
-constexpr size_t kLanes = hn::MaxLanes(kFloats);
-using V = hn::Vec<decltype(kFloats)>;
 
 template <bool kIsWhole>
 HWY_INLINE void update_vector(const AdamFactors& factors,

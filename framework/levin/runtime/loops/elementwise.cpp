@@ -10,16 +10,13 @@
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
+#include <levin/runtime/loops/floats.h>
+
 HWY_BEFORE_NAMESPACE();
 namespace levin::detail::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::ScalableTag<double> kDoubles;
-constexpr size_t kLanes = hn::MaxLanes(kFloats);
-using V = hn::Vec<decltype(kFloats)>;
 
 struct Job {
   std::array<Elements, 3> inputs;

@@ -11,16 +11,14 @@
 // It must come after foreach_target.h.
 #include <hwy/highway.h>
 
+#include <levin/runtime/loops/floats.h>
+
 HWY_BEFORE_NAMESPACE();
 namespace levin::detail::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::ScalableTag<int32_t> kIntegers;
 constexpr hn::ScalableTag<int64_t> kLongs;
-constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
 /// A channel of an image, with its padding around it.

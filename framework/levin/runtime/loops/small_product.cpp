@@ -10,17 +10,12 @@
 // It must come after foreach_target.h.
 #include <hwy/highway.h>
 
+#include <levin/runtime/loops/floats.h>
 #include <levin/runtime/loops/square.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace levin::detail::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr hn::ScalableTag<float> kFloats;
-constexpr int64_t kLanes = hn::MaxLanes(kFloats);
-using V = hn::Vec<decltype(kFloats)>;
 
 // A tile of the result stays in registers, of which AVX-512 has twice as many.
 constexpr int64_t kWidestTile = kLanes == 16 ? 4 : 2;  // in vectors

@@ -11,38 +11,35 @@
 
 #include <hwy/highway.h>
 
+#include <levin/runtime/loops/floats.h>
 #include <levin/runtime/loops/matrix.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace levin::detail::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
+using Square = std::array<V, kLanes>;
 
-constexpr int64_t kSide = hn::MaxLanes(hn::ScalableTag<float>());
-using Square = std::array<hn::Vec<hn::ScalableTag<float>>, kSide>;
-
-/// The first kSide rows of a matrix whose columns are contiguous, a vector
+/// The first kLanes rows of a matrix whose columns are contiguous, a vector
 /// each. What lies past `rows` or `columns` is zero.
 HWY_INLINE Square load_square(Matrix from, int64_t rows, int64_t columns) {
-  const hn::ScalableTag<float> floats;
   Square vectors;
   HWY_UNROLL(16)
-  for (int64_t i = 0; i < kSide; ++i) {
-    vectors[i] = i >= columns ? hn::Zero(floats)
-                 : rows >= kSide
-                     ? hn::LoadU(floats, from.from(0, i).data)
-                     : hn::LoadN(floats, from.from(0, i).data, rows);
+  for (int64_t i = 0; i < kLanes; ++i) {
+    vectors[i] = i >= columns ? hn::Zero(kFloats)
+                 : rows >= kLanes
+                     ? hn::LoadU(kFloats, from.from(0, i).data)
+                     : hn::LoadN(kFloats, from.from(0, i).data, rows);
   }
 
   // Each perfect shuffle moves one bit of an index from the row to the column.
   HWY_UNROLL(4)
-  for (int64_t width = 1; width < kSide; width *= 2) {
+  for (int64_t width = 1; width < kLanes; width *= 2) {
     const Square old = vectors;
     HWY_UNROLL(8)
-    for (int64_t i = 0; i < kSide / 2; ++i) {
-      const auto other = old[i + (kSide / 2)];
-      vectors[2 * i] = hn::InterleaveWholeLower(floats, old[i], other);
-      vectors[(2 * i) + 1] = hn::InterleaveWholeUpper(floats, old[i], other);
+    for (int64_t i = 0; i < kLanes / 2; ++i) {
+      const auto other = old[i + (kLanes / 2)];
+      vectors[2 * i] = hn::InterleaveWholeLower(kFloats, old[i], other);
+      vectors[(2 * i) + 1] = hn::InterleaveWholeUpper(kFloats, old[i], other);
     }
   }
   return vectors;

@@ -17,14 +17,14 @@ namespace levin::detail::HWY_NAMESPACE {
 void copy_transposed_here(Matrix from, int64_t rows, int64_t columns,
                           Matrix to) {
   const hn::ScalableTag<float> floats;
-  for (int64_t top = 0; top < rows; top += kSide) {
-    for (int64_t left = 0; left < columns; left += kSide) {
-      const int64_t width = std::min(columns - left, kSide);
+  for (int64_t top = 0; top < rows; top += kLanes) {
+    for (int64_t left = 0; left < columns; left += kLanes) {
+      const int64_t width = std::min(columns - left, kLanes);
       const Square square =
           load_square(from.from(top, left), rows - top, width);
 
       HWY_UNROLL(16)
-      for (int64_t i = 0; i < kSide; ++i) {
+      for (int64_t i = 0; i < kLanes; ++i) {
         if (top + i < rows) {
           hn::StoreN(square[i], floats, to.from(top + i, left).data, width);
         }

@@ -10,15 +10,16 @@
 // It must come after foreach_target.h.
 #include <hwy/highway.h>
 
+#include <levin/runtime/loops/floats.h>
+
 HWY_BEFORE_NAMESPACE();
 namespace levin::detail::winograd::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr hn::ScalableTag<float> kFloats;
-constexpr int64_t kLanes = hn::MaxLanes(kFloats);
-using V = hn::Vec<decltype(kFloats)>;
+using detail::HWY_NAMESPACE::kFloats;
+using detail::HWY_NAMESPACE::kLanes;
+using detail::HWY_NAMESPACE::V;
 
 template <size_t kSize>
 using Line = std::array<V, kSize>;

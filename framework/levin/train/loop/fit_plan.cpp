@@ -1,3 +1,4 @@
+#include <ATen/ceil_div.h>
 #include <fmt/format.h>
 
 #include <levin/core/error.h>
@@ -23,7 +24,7 @@ void FitPlan::measure_training(const Loader& train, const Group& group) {
 
   if (train_length.limit && epochs) {
     const int64_t window = config_.accumulate_grad_batches;
-    const int64_t all = (*train_length.limit + window - 1) / window * *epochs;
+    const int64_t all = at::ceil_div(*train_length.limit, window) * *epochs;
     steps = std::min(all, config_.max_steps.value_or(all));
   }
 }
