@@ -25,50 +25,92 @@ constexpr int64_t kSumsInTile = kLanes == 16 ? 24 : 12;
 // the first cache. Sums that start afresh this often also lose fewer digits.
 constexpr int64_t kDepth = 96;
 
+template <int64_t kRows, int64_t kVectors>
+using Sums = std::array<std::array<V, kVectors>, kRows>;
+
+template <int64_t kRows, int64_t kVectors>
+HWY_INLINE Sums<kRows, kVectors> zero_sums() {
+  Sums<kRows, kVectors> sums;
+  for (auto& row : sums) {
+    row.fill(hn::Zero(kFloats));
+  }
+  return sums;
+}
+
+template <size_t kVectors>
+HWY_INLINE void add_scaled(std::array<V, kVectors>& sums, float factor,
+                           const float* row) {
+  const V factors = hn::Set(kFloats, factor);
+  HWY_UNROLL(4)
+  for (size_t i = 0; i < kVectors; ++i) {
+    sums[i] =
+        hn::MulAdd(factors, hn::LoadU(kFloats, row + (i * kLanes)), sums[i]);
+  }
+}
+
+template <size_t kVectors>
+HWY_INLINE void store_row(const std::array<V, kVectors>& sums,
+                          const Product& part, int64_t row) {
+  const int64_t lanes = kVectors > 1 ? kLanes : std::min(part.columns, kLanes);
+  HWY_UNROLL(4)
+  for (size_t i = 0; i < kVectors; ++i) {
+    V sum = sums[i];
+    if (part.addend.data != nullptr) {
+      const float* first = part.addend.from(row, 0).data + (i * kLanes);
+      sum = hn::Add(sum, lanes == kLanes ? hn::LoadU(kFloats, first)
+                                         : hn::LoadN(kFloats, first, lanes));
+    }
+    float* first = part.result.from(row, 0).data + (i * kLanes);
+    lanes == kLanes ? hn::StoreU(sum, kFloats, first)
+                    : hn::StoreN(sum, kFloats, first, lanes);
+  }
+}
+
 /// The part of a product that one panel makes. The panel is `right`, whose rows
 /// are contiguous and are padded to whole vectors.
 template <int64_t kRows, int64_t kVectors>
 HWY_INLINE void multiply_tile(const Product& part, int64_t top) {
-  std::array<std::array<V, kVectors>, kRows> sums;
-  for (auto& row : sums) {
-    row.fill(hn::Zero(kFloats));
-  }
-
+  auto sums = zero_sums<kRows, kVectors>();
   const float* left = part.left.from(top, 0).data;
   const float* right = part.right.data;
   for (int64_t k = 0; k < part.inner; ++k) {
     HWY_UNROLL(8)
     for (int64_t row = 0; row < kRows; ++row) {
-      const V factor = hn::Set(kFloats, left[row * part.left.row_stride]);
-      HWY_UNROLL(4)
-      for (int64_t i = 0; i < kVectors; ++i) {
-        sums[row][i] = hn::MulAdd(
-            factor, hn::LoadU(kFloats, right + (i * kLanes)), sums[row][i]);
-      }
+      add_scaled(sums[row], left[row * part.left.row_stride], right);
     }
     left += part.left.column_stride;
     right += part.right.row_stride;
   }
 
-  const Matrix addend = part.addend;
-  const Matrix result = part.result;
-  const int64_t count = std::min(part.columns, kLanes);
   HWY_UNROLL(8)
   for (int64_t row = 0; row < kRows; ++row) {
+    store_row(sums[row], part, top + row);
+  }
+}
+
+/// The same for a product of one row. A BLAS splits such a sum into several,
+/// and one long sum would have twice its error.
+template <int64_t kVectors>
+HWY_NOINLINE void multiply_single_row(const Product& given) {
+  constexpr int64_t kChains = 4;
+  const Product part = given;
+  auto sums = zero_sums<kChains, kVectors>();
+  for (int64_t first = 0; first < part.inner; first += kChains) {
     HWY_UNROLL(4)
-    for (int64_t i = 0; i < kVectors; ++i) {
-      V sum = sums[row][i];
-      const int64_t lanes = kVectors > 1 ? kLanes : count;
-      if (addend.data != nullptr) {
-        const float* first = addend.from(top + row, 0).data + (i * kLanes);
-        sum = hn::Add(sum, lanes == kLanes ? hn::LoadU(kFloats, first)
-                                           : hn::LoadN(kFloats, first, lanes));
+    for (int64_t chain = 0; chain < kChains; ++chain) {
+      if (const int64_t k = first + chain; k < part.inner) {
+        add_scaled(sums[chain], *part.left.from(0, k).data,
+                   part.right.from(k, 0).data);
       }
-      float* first = result.from(top + row, 0).data + (i * kLanes);
-      lanes == kLanes ? hn::StoreU(sum, kFloats, first)
-                      : hn::StoreN(sum, kFloats, first, lanes);
     }
   }
+
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < kVectors; ++i) {
+    sums[0][i] = hn::Add(hn::Add(sums[0][i], sums[1][i]),
+                         hn::Add(sums[2][i], sums[3][i]));
+  }
+  store_row(sums[0], part, 0);
 }
 
 /// Covers the rows from `top` on with tiles, which get lower at the end.
@@ -116,6 +158,7 @@ void pack(Matrix from, int64_t rows, int64_t columns, Matrix to) {
 template <int64_t kVectors>
 void multiply_strip(const Product& whole, int64_t first) {
   constexpr int64_t kWidth = kVectors * kLanes;
+  constexpr int64_t kHeight = std::min<int64_t>(kSumsInTile / kVectors, 8);
   HWY_ALIGN std::array<float, kDepth * kWidth> panel;
 
   Product part = whole;
@@ -138,8 +181,11 @@ void multiply_strip(const Product& whole, int64_t first) {
       pack(part.right, part.inner, part.columns, packed);
       part.right = packed;
     }
-    multiply_rows<std::min<int64_t>(kSumsInTile / kVectors, 8), kVectors>(part,
-                                                                          0);
+    if (whole.rows == 1) {
+      multiply_single_row<kVectors>(part);
+    } else {
+      multiply_rows<kHeight, kVectors>(part, 0);
+    }
     part.addend = part.result;
   }
 }
