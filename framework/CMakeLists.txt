@@ -96,6 +96,11 @@ if(OpenMP_CXX_FOUND)
   target_link_libraries(levin PRIVATE ${OpenMP_CXX_LIBRARIES})
 endif()
 
+# Without NDEBUG, RecordFunction::inputs() would check a member that a release
+# build of LibTorch does not have.
+set_source_files_properties(levin/models/recompute/outside_state.cpp PROPERTIES
+  COMPILE_DEFINITIONS NDEBUG SKIP_PRECOMPILE_HEADERS ON)
+
 # These loops are written for the compiler's vectoriser, which -O2 barely runs.
 file(GLOB loops CONFIGURE_DEPENDS levin/runtime/loops/*.cpp)
 set_source_files_properties(${loops} PROPERTIES COMPILE_FLAGS -O3 SKIP_PRECOMPILE_HEADERS ON)

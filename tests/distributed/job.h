@@ -57,7 +57,7 @@ class Job {
   Words command(const Configs& configs, const Words& variables = {}) const {
     Words words = {"env", "-i", "OMP_WAIT_POLICY=passive"};
     for (const char* name :
-         {"ASAN_OPTIONS", "TSAN_OPTIONS", "OMP_TOOL_LIBRARIES",
+         {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "OMP_TOOL_LIBRARIES",
           "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "LD_PRELOAD",
           "SIMULATED_DEVICES"}) {
       if (const char* value = std::getenv(name)) {

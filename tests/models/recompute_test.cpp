@@ -215,6 +215,18 @@ TEST_CASE("a function that cannot be repeated is an error") {
                     ContainsSubstring("that backward needs has been changed"));
 }
 
+TEST_CASE("a function whose tensors cannot be watched is refused") {
+  const Tensor ragged =
+      torch::nested::nested_tensor({torch::ones({2}), torch::ones({3})});
+  const auto function = [&](const Tensor& x) {
+    return x * ragged.to_padded_tensor(0).sum();
+  };
+  CHECK_THROWS_WITH(
+      levin::recomputed(function, torch::ones({2}).requires_grad_()),
+      ContainsSubstring("cannot keep track of the tensors of "
+                        "aten::to_padded_tensor"));
+}
+
 TEST_CASE("an export recomputes the submodules that a pattern names") {
   const auto [file, name, pattern] =
       GENERATE(table<std::string, std::string, std::string>(

@@ -66,17 +66,13 @@ OutsideState::Leaf OutsideState::Leaf::put_back() const {
 void OutsideState::watch(c10::function_ref<void()> function) {
   const auto before = [](const at::RecordFunction& call) {
     if (operator_depth++ == 0) {
-      for (OutsideState* state : watching_states) {
-        state->before_operator(call);
-      }
+      tell_watchers(&OutsideState::before_operator, call);
     }
     return std::unique_ptr<at::ObserverContext>();
   };
   const auto after = [](const at::RecordFunction& call, at::ObserverContext*) {
     if (--operator_depth == 0) {
-      for (OutsideState* state : watching_states) {
-        state->after_operator(call);
-      }
+      tell_watchers(&OutsideState::after_operator, call);
     }
   };
 
@@ -92,6 +88,24 @@ void OutsideState::watch(c10::function_ref<void()> function) {
     made_.clear();
   });
   function();
+  if (!failure_.empty()) {
+    throw Error(failure_);
+  }
+}
+
+// LibTorch would only log an observer's exception, and the second call would
+// then not be rewound.
+void OutsideState::tell_watchers(Observer observer,
+                                 const at::RecordFunction& call) {
+  for (OutsideState* state : watching_states) {
+    try {
+      (state->*observer)(call);
+    } catch (const std::exception& error) {
+      state->failure_ =
+          fmt::format("recomputed: cannot keep track of the tensors of {}: {}",
+                      call.name(), message_of(error));
+    }
+  }
 }
 
 void OutsideState::before_operator(const at::RecordFunction& call) {

@@ -67,6 +67,9 @@ class OutsideState {
     at::Tensor state_now{};
   };
 
+  using Observer = void (OutsideState::*)(const at::RecordFunction& call);
+  static void tell_watchers(Observer observer, const at::RecordFunction& call);
+
   void before_operator(const at::RecordFunction& call);
   void after_operator(const at::RecordFunction& call);
   void note_use(const at::Tensor& tensor, bool is_target);
@@ -78,6 +81,9 @@ class OutsideState {
 
   /// The memory that the first call has made so far.
   std::set<const c10::StorageImpl*> made_;
+
+  /// Why an operator of the first call could not be watched.
+  std::string failure_;
 };
 
 }  // namespace levin::detail
