@@ -7,7 +7,13 @@
 
 namespace levin::detail {
 
-DirectExchange::DirectExchange(c10d::Backend& gloo) : gloo_(gloo) {}
+// A thread that started with the first exchange, inside a backward pass, would
+// inherit its flushing of denormals for good.
+DirectExchange::DirectExchange(c10d::Backend& gloo) : gloo_(gloo) {
+  // Gloo writes on the calling thread, where a SIGPIPE would end the program.
+  const BlockedSignals blocked;
+  thread_.emplace(1);
+}
 
 std::shared_future<void> DirectExchange::reduce_scatter(
     const at::Tensor& rows) {
@@ -21,12 +27,6 @@ std::shared_future<void> DirectExchange::all_gather_rows(
 
 std::shared_future<void> DirectExchange::start(Work work,
                                                const at::Tensor& rows) {
-  if (!thread_) {
-    // Gloo writes on the calling thread, where a SIGPIPE would end the program.
-    const BlockedSignals blocked;
-    thread_.emplace(1);
-  }
-
   // The thread lets go of the rows before it reports, so that their memory
   // returns to the caller's cache.
   const auto task = std::make_shared<std::packaged_task<void()>>(
@@ -34,7 +34,7 @@ std::shared_future<void> DirectExchange::start(Work work,
         (this->*work)(std::exchange(held, {}));
       });
   std::shared_future<void> done = task->get_future();
-  thread_->run([task] { (*task)(); });
+  thread_.value().run([task] { (*task)(); });
   return done;
 }
 
