@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include <ATen/ceil_div.h>
 #include <fmt/format.h>
 
 #include <levin/io/line_chart.h>
@@ -160,7 +161,7 @@ std::string draw_chart(const std::vector<ChartPanel>& panels) {
       "font-family=\"sans-serif\" font-size=\"11\">\n"
       "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
       std::min(count, kPanelsAcross) * kPanelWidth,
-      (count + kPanelsAcross - 1) / kPanelsAcross * height);
+      at::ceil_div(count, kPanelsAcross) * height);
 
   for (int index = 0; const ChartPanel& panel : panels) {
     svg += fmt::format("<g transform=\"translate({} {})\">\n{}</g>\n",

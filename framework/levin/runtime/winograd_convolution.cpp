@@ -121,7 +121,7 @@ at::Tensor apply_filters(const at::Tensor& input, const at::Tensor& filters,
   const Workspace patches(threads, block, from.channels);
   const Workspace sums(threads, block, to.channels);
 
-  // A tile has the same bits in any block, so a free thread takes the next.
+  // A block has the same bits on any thread, so a free thread takes the next.
   const int64_t step =
       at::ceil_div(tiles, threads * at::ceil_div(tiles, threads * block));
   std::atomic<int64_t> next = 0;

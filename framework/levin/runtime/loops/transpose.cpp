@@ -16,7 +16,6 @@ namespace levin::detail::HWY_NAMESPACE {
 
 void copy_transposed_here(Matrix from, int64_t rows, int64_t columns,
                           Matrix to) {
-  const hn::ScalableTag<float> floats;
   for (int64_t top = 0; top < rows; top += kLanes) {
     for (int64_t left = 0; left < columns; left += kLanes) {
       const int64_t width = std::min(columns - left, kLanes);
@@ -26,7 +25,7 @@ void copy_transposed_here(Matrix from, int64_t rows, int64_t columns,
       HWY_UNROLL(16)
       for (int64_t i = 0; i < kLanes; ++i) {
         if (top + i < rows) {
-          hn::StoreN(square[i], floats, to.from(top + i, left).data, width);
+          hn::StoreN(square[i], kFloats, to.from(top + i, left).data, width);
         }
       }
     }
